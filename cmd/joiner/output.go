@@ -1,0 +1,73 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+
+	"github.com/joiner-aks/joiner/engine/view"
+)
+
+// output is the -o flag. Its format is empty for people.
+type output struct {
+	format  string
+	formats []string
+}
+
+// addOutput gives cmd the -o flag, with json, yaml and any further formats.
+func addOutput(cmd *cobra.Command, further ...string) *output {
+	o := &output{formats: append([]string{"json", "yaml"}, further...)}
+	cmd.Flags().VarP(o, "output", "o", "print as "+strings.Join(o.formats, ", "))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(o.formats, cobra.ShellCompDirectiveNoFileComp)))
+	return o
+}
+
+func (o *output) String() string { return o.format }
+func (o *output) Type() string   { return "format" }
+
+func (o *output) Set(format string) error {
+	if !slices.Contains(o.formats, format) {
+		return fmt.Errorf("use one of %s", strings.Join(o.formats, ", "))
+	}
+	o.format = format
+	return nil
+}
+
+// print writes value as JSON or YAML, or lets forPeople fill a table.
+func (o *output) print(w io.Writer, value any, forPeople func(*table)) error {
+	switch o.format {
+	case "json":
+		encoder := json.NewEncoder(w)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(value)
+	case "yaml":
+		data, err := yaml.Marshal(value)
+		if err == nil {
+			_, err = w.Write(data)
+		}
+		return err
+	}
+	t := &table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
+	forPeople(t)
+	return t.w.Flush()
+}
+
+// table aligns rows, and cleans every cell of what a terminal would obey.
+type table struct{ w *tabwriter.Writer }
+
+func (t *table) row(cells ...any) {
+	texts := make([]string, len(cells))
+	for i, cell := range cells {
+		texts[i] = view.Clean(fmt.Sprint(cell))
+	}
+	fmt.Fprintln(t.w, strings.Join(texts, "\t"))
+}
+
+// line writes text across the columns, which ends the block that they are aligned in.
+func (t *table) line(format string, args ...any) { t.row(fmt.Sprintf(format, args...)) }

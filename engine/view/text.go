@@ -1,0 +1,31 @@
+package view
+
+import (
+	"strings"
+	"unicode"
+)
+
+// Clean makes one line of untrusted text safe for a terminal: line breaks and tabs become
+// spaces, and control and direction-changing characters become the replacement character.
+func Clean(text string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r >= ' ' && r < 0x7f:
+			return r
+		case r == '\n' || r == '\t' || r == '\r' || r == '\u2028' || r == '\u2029':
+			return ' '
+		case unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r):
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
+
+// CleanLines is Clean for text of several lines.
+func CleanLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = Clean(line)
+	}
+	return strings.Join(lines, "\n")
+}
