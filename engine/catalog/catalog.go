@@ -99,8 +99,14 @@ func (c *Catalog) ClassLabels(class *aks.AKSNodeClass) map[string]string {
 	maps.Copy(labels, c.ClusterLabels)
 	if class != nil {
 		labels[aks.LabelNodeClass] = class.Name
-		if class.Spec.ImageFamily == "AzureLinux" {
-			labels[aks.LabelOSSKU] = "AzureLinux"
+		if class.Spec.ImageFamily == aks.AzureLinux {
+			labels[aks.LabelOSSKU] = aks.AzureLinux
+		}
+		if class.Spec.FIPSMode == aks.FIPS {
+			labels[aks.LabelFIPS] = "true"
+		}
+		if class.Spec.StreamsArtifacts() {
+			labels[aks.LabelArtifactStreaming] = "true"
 		}
 	}
 	return labels

@@ -1,7 +1,9 @@
 package catalog
 
 import (
+	"cmp"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -32,6 +34,8 @@ type Size struct {
 	Retiring bool
 	// EphemeralOSBytes is the largest ephemeral OS disk, or 0.
 	EphemeralOSBytes int64
+	// NoTrustedLaunch is true where Azure says that the size cannot have it.
+	NoTrustedLaunch bool
 
 	once   sync.Once
 	labels map[string]string
@@ -116,10 +120,35 @@ func (s *Size) Labels() map[string]string {
 // Burstable reports whether the size runs on CPU credits.
 func (s *Size) Burstable() bool { return s.Labels()[aks.LabelSKUFamily] == "B" }
 
+// HoldsLocalDNS reports whether the size has the CPUs that AKS asks of a node with LocalDNS.
+func (s *Size) HoldsLocalDNS() bool { return s.VCPUs >= 4 }
+
+// azureLinuxGPUs are the models that Azure Linux has drivers for. The V100 is known by its series.
+var azureLinuxGPUs = []string{"T4", "A10", "A100", "H100", "H200", "NCs_v3", "NDs_v2", "NDrs_v2", "NDasr_v4"}
+
 // Unfit says why nodes of a class cannot have this size, or is empty. class may be nil.
 func (s *Size) Unfit(class *aks.AKSNodeClass) string {
-	if class != nil && class.Spec.Security != nil && class.Spec.Security.EncryptionAtHost && !s.EncryptionAtHost {
+	if class == nil {
+		return ""
+	}
+	spec := &class.Spec
+	switch {
+	case spec.EncryptsAtHost() && !s.EncryptionAtHost:
 		return "lacks encryption at host"
+	case spec.TrustsLaunch() && (s.NoTrustedLaunch || s.Arch == "arm64"):
+		return "lacks Trusted Launch"
+	case spec.LocalDNSMode() == aks.LocalDNSRequired && !s.HoldsLocalDNS():
+		return "has under 4 vCPUs, which LocalDNS needs"
+	case spec.StreamsArtifacts() && s.Arch == "arm64":
+		return "is arm64, which cannot stream artifacts"
+	case s.GPUs == 0 || !spec.InstallsGPUDriver():
+		return ""
+	}
+	switch labels := s.Labels(); {
+	case labels[aks.LabelGPUManufacturer] == "amd":
+		return "has an AMD GPU, which needs gpu.mode None"
+	case spec.ImageFamily == aks.AzureLinux && !slices.Contains(azureLinuxGPUs, cmp.Or(labels[aks.LabelGPUName], labels[aks.LabelSKUSeries])):
+		return "has a GPU that Azure Linux has no driver for"
 	}
 	return ""
 }

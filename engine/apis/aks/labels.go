@@ -26,18 +26,19 @@ const (
 
 // The labels that describe an offering, a node class or the cluster.
 const (
-	LabelPlacementScope   = "karpenter.azure.com/placement-scope"
-	LabelNodeClass        = "karpenter.azure.com/aksnodeclass"
-	LabelPriority         = "kubernetes.azure.com/priority"
-	LabelScaleSetPriority = "kubernetes.azure.com/scalesetpriority"
-	LabelMode             = "kubernetes.azure.com/mode"
-	LabelOSSKU            = "kubernetes.azure.com/os-sku"
-	LabelFIPS             = "kubernetes.azure.com/fips_enabled"
-	LabelCluster          = "kubernetes.azure.com/cluster"
-	LabelAgentPool        = "kubernetes.azure.com/agentpool"
-	LabelKubeletIdentity  = "kubernetes.azure.com/kubelet-identity-client-id"
-	LabelDataplane        = "kubernetes.azure.com/ebpf-dataplane"
-	LabelDiskZone         = "topology.disk.csi.azure.com/zone"
+	LabelPlacementScope    = "karpenter.azure.com/placement-scope"
+	LabelNodeClass         = "karpenter.azure.com/aksnodeclass"
+	LabelPriority          = "kubernetes.azure.com/priority"
+	LabelScaleSetPriority  = "kubernetes.azure.com/scalesetpriority"
+	LabelMode              = "kubernetes.azure.com/mode"
+	LabelOSSKU             = "kubernetes.azure.com/os-sku"
+	LabelFIPS              = "kubernetes.azure.com/fips_enabled"
+	LabelCluster           = "kubernetes.azure.com/cluster"
+	LabelAgentPool         = "kubernetes.azure.com/agentpool"
+	LabelKubeletIdentity   = "kubernetes.azure.com/kubelet-identity-client-id"
+	LabelDataplane         = "kubernetes.azure.com/ebpf-dataplane"
+	LabelArtifactStreaming = "kubernetes.azure.com/artifactstreaming-enabled"
+	LabelDiskZone          = "topology.disk.csi.azure.com/zone"
 )
 
 // NoZone is the zone label of a VM that has none.

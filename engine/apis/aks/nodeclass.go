@@ -35,8 +35,9 @@ func init() {
 type AKSNodeClass struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
-	Spec              Spec   `json:"spec,omitempty"`
-	Status            Status `json:"status,omitempty"`
+	// +kubebuilder:default={}
+	Spec   Spec   `json:"spec,omitempty"`
+	Status Status `json:"status,omitempty"`
 }
 
 // AKSNodeClassList is a list of node classes.
@@ -48,27 +49,25 @@ type AKSNodeClassList struct {
 	Items           []AKSNodeClass `json:"items"`
 }
 
-// Spec is what the user asks for. Every field is optional.
-type Spec struct {
-	ImageFamily  string            `json:"imageFamily,omitempty"`
-	OSDiskSizeGB int32             `json:"osDiskSizeGB,omitempty"`
-	MaxPods      int32             `json:"maxPods,omitempty"`
-	Tags         map[string]string `json:"tags,omitempty"`
-	Security     *Security         `json:"security,omitempty"`
-}
-
-// Security hardens the VM.
-type Security struct {
-	EncryptionAtHost bool `json:"encryptionAtHost,omitempty"`
-}
-
 // Status is what new nodes of the class get.
 type Status struct {
 	// Images are in order of preference.
-	Images            []Image            `json:"images,omitempty"`
-	KubernetesVersion string             `json:"kubernetesVersion,omitempty"`
-	Conditions        []metav1.Condition `json:"conditions,omitempty"`
+	Images            []Image `json:"images,omitempty"`
+	KubernetesVersion string  `json:"kubernetesVersion,omitempty"`
+	// +kubebuilder:validation:Enum=Enabled;Disabled
+	LocalDNSState string             `json:"localDNSState,omitempty"`
+	Conditions    []metav1.Condition `json:"conditions,omitempty"`
 }
+
+// The conditions of a class. Ready is True when all the others are.
+const (
+	ConditionReady             = "Ready"
+	ConditionImages            = "ImagesReady"
+	ConditionKubernetesVersion = "KubernetesVersionReady"
+	ConditionSubnets           = "SubnetsReady"
+	ConditionValidation        = "ValidationSucceeded"
+	ConditionLocalDNS          = "LocalDNSReady"
+)
 
 // Image is a node image and the sizes that can boot it.
 type Image struct {

@@ -52,26 +52,418 @@ spec:
           metadata:
             type: object
           spec:
+            default: {}
             description: Spec is what the user asks for. Every field is optional.
             properties:
-              imageFamily:
+              artifactStreaming:
+                description: ArtifactStreaming starts containers before their images
+                  are whole.
+                properties:
+                  enabled:
+                    type: boolean
+                type: object
+              fipsMode:
+                enum:
+                - FIPS
+                - Disabled
                 type: string
+              gpu:
+                description: GPU says whether NVIDIA's driver is installed at boot.
+                properties:
+                  mode:
+                    default: Driver
+                    enum:
+                    - Driver
+                    - None
+                    type: string
+                type: object
+              imageFamily:
+                default: Ubuntu
+                enum:
+                - Ubuntu
+                - Ubuntu2204
+                - Ubuntu2404
+                - AzureLinux
+                type: string
+              kubelet:
+                description: Kubelet holds the kubelet settings of the same names.
+                properties:
+                  allowedUnsafeSysctls:
+                    items:
+                      type: string
+                    type: array
+                  containerLogMaxFiles:
+                    default: 5
+                    format: int32
+                    minimum: 2
+                    type: integer
+                  containerLogMaxSize:
+                    default: 50Mi
+                    type: string
+                  cpuCFSQuota:
+                    default: true
+                    type: boolean
+                  cpuCFSQuotaPeriod:
+                    default: 100ms
+                    pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s))+$|^0s$
+                    type: string
+                  cpuManagerPolicy:
+                    default: none
+                    enum:
+                    - none
+                    - static
+                    type: string
+                  failSwapOn:
+                    type: boolean
+                  imageGCHighThresholdPercent:
+                    format: int32
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  imageGCLowThresholdPercent:
+                    format: int32
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  podPidsLimit:
+                    format: int64
+                    type: integer
+                  topologyManagerPolicy:
+                    default: none
+                    enum:
+                    - none
+                    - best-effort
+                    - restricted
+                    - single-numa-node
+                    type: string
+                type: object
+              linuxOSConfig:
+                description: LinuxOSConfig tunes the kernel.
+                properties:
+                  swapFileSize:
+                    description: SwapFileSize is a quantity such as 2Gi. It needs
+                      kubelet.failSwapOn to be false.
+                    type: string
+                  sysctls:
+                    description: Sysctls are the kernel parameters that AKS allows,
+                      within the ranges that it allows.
+                    properties:
+                      fsAioMaxNr:
+                        format: int32
+                        maximum: 6553500
+                        minimum: 65536
+                        type: integer
+                      fsFileMax:
+                        format: int32
+                        maximum: 12000500
+                        minimum: 8192
+                        type: integer
+                      fsInotifyMaxUserWatches:
+                        format: int32
+                        maximum: 2097152
+                        minimum: 781250
+                        type: integer
+                      fsNrOpen:
+                        format: int32
+                        maximum: 20000500
+                        minimum: 8192
+                        type: integer
+                      kernelThreadsMax:
+                        format: int32
+                        maximum: 513785
+                        minimum: 20
+                        type: integer
+                      netCoreNetdevMaxBacklog:
+                        format: int32
+                        maximum: 3240000
+                        minimum: 1000
+                        type: integer
+                      netCoreOptmemMax:
+                        format: int32
+                        maximum: 4194304
+                        minimum: 20480
+                        type: integer
+                      netCoreRmemDefault:
+                        format: int32
+                        maximum: 134217728
+                        minimum: 212992
+                        type: integer
+                      netCoreRmemMax:
+                        format: int32
+                        maximum: 134217728
+                        minimum: 212992
+                        type: integer
+                      netCoreSomaxconn:
+                        format: int32
+                        maximum: 3240000
+                        minimum: 4096
+                        type: integer
+                      netCoreWmemDefault:
+                        format: int32
+                        maximum: 134217728
+                        minimum: 212992
+                        type: integer
+                      netCoreWmemMax:
+                        format: int32
+                        maximum: 134217728
+                        minimum: 212992
+                        type: integer
+                      netIPv4IPLocalPortRange:
+                        pattern: ^\d+ \d+$
+                        type: string
+                      netIPv4NeighDefaultGcThresh1:
+                        format: int32
+                        maximum: 80000
+                        minimum: 128
+                        type: integer
+                      netIPv4NeighDefaultGcThresh2:
+                        format: int32
+                        maximum: 90000
+                        minimum: 512
+                        type: integer
+                      netIPv4NeighDefaultGcThresh3:
+                        format: int32
+                        maximum: 100000
+                        minimum: 1024
+                        type: integer
+                      netIPv4TCPFinTimeout:
+                        format: int32
+                        maximum: 120
+                        minimum: 5
+                        type: integer
+                      netIPv4TCPKeepaliveIntvl:
+                        format: int32
+                        maximum: 90
+                        minimum: 10
+                        type: integer
+                      netIPv4TCPKeepaliveProbes:
+                        format: int32
+                        maximum: 15
+                        minimum: 1
+                        type: integer
+                      netIPv4TCPKeepaliveTime:
+                        format: int32
+                        maximum: 432000
+                        minimum: 30
+                        type: integer
+                      netIPv4TCPMaxSynBacklog:
+                        format: int32
+                        maximum: 3240000
+                        minimum: 128
+                        type: integer
+                      netIPv4TCPMaxTwBuckets:
+                        format: int32
+                        maximum: 1440000
+                        minimum: 8000
+                        type: integer
+                      netIPv4TCPTwReuse:
+                        type: boolean
+                      netNetfilterNfConntrackBuckets:
+                        format: int32
+                        maximum: 524288
+                        minimum: 65536
+                        type: integer
+                      netNetfilterNfConntrackMax:
+                        format: int32
+                        maximum: 2097152
+                        minimum: 131072
+                        type: integer
+                      vmMaxMapCount:
+                        format: int32
+                        maximum: 262144
+                        minimum: 65530
+                        type: integer
+                      vmSwappiness:
+                        format: int32
+                        maximum: 100
+                        minimum: 0
+                        type: integer
+                      vmVfsCachePressure:
+                        format: int32
+                        maximum: 100
+                        minimum: 0
+                        type: integer
+                    type: object
+                  transparentHugePageDefrag:
+                    enum:
+                    - always
+                    - defer
+                    - defer+madvise
+                    - madvise
+                    - never
+                    type: string
+                  transparentHugePageEnabled:
+                    enum:
+                    - always
+                    - madvise
+                    - never
+                    type: string
+                type: object
+              localDNS:
+                description: LocalDNS runs a DNS cache on each node.
+                properties:
+                  kubeDNSOverrides:
+                    description: KubeDNSOverrides apply to pods with dnsPolicy ClusterFirst.
+                    items:
+                      description: DNSZone is how LocalDNS serves one zone. Each list
+                        needs the zones "." and "cluster.local".
+                      properties:
+                        cacheDuration:
+                          pattern: ^([0-9]+(s|m|h))+$
+                          type: string
+                        forwardDestination:
+                          enum:
+                          - ClusterCoreDNS
+                          - VnetDNS
+                          type: string
+                        forwardPolicy:
+                          enum:
+                          - Sequential
+                          - RoundRobin
+                          - Random
+                          type: string
+                        maxConcurrent:
+                          format: int32
+                          minimum: 0
+                          type: integer
+                        protocol:
+                          enum:
+                          - PreferUDP
+                          - ForceTCP
+                          type: string
+                        queryLogging:
+                          enum:
+                          - Error
+                          - Log
+                          type: string
+                        serveStale:
+                          enum:
+                          - Verify
+                          - Immediate
+                          - Disable
+                          type: string
+                        serveStaleDuration:
+                          pattern: ^([0-9]+(s|m|h))+$
+                          type: string
+                        zone:
+                          type: string
+                      required:
+                      - cacheDuration
+                      - forwardDestination
+                      - forwardPolicy
+                      - maxConcurrent
+                      - protocol
+                      - queryLogging
+                      - serveStale
+                      - serveStaleDuration
+                      - zone
+                      type: object
+                    type: array
+                  mode:
+                    description: Mode Required rules out sizes under 4 vCPUs. Preferred
+                      leaves the cache off on those.
+                    enum:
+                    - Preferred
+                    - Required
+                    - Disabled
+                    type: string
+                  vnetDNSOverrides:
+                    description: VnetDNSOverrides apply to the node and to pods with
+                      dnsPolicy Default.
+                    items:
+                      description: DNSZone is how LocalDNS serves one zone. Each list
+                        needs the zones "." and "cluster.local".
+                      properties:
+                        cacheDuration:
+                          pattern: ^([0-9]+(s|m|h))+$
+                          type: string
+                        forwardDestination:
+                          enum:
+                          - ClusterCoreDNS
+                          - VnetDNS
+                          type: string
+                        forwardPolicy:
+                          enum:
+                          - Sequential
+                          - RoundRobin
+                          - Random
+                          type: string
+                        maxConcurrent:
+                          format: int32
+                          minimum: 0
+                          type: integer
+                        protocol:
+                          enum:
+                          - PreferUDP
+                          - ForceTCP
+                          type: string
+                        queryLogging:
+                          enum:
+                          - Error
+                          - Log
+                          type: string
+                        serveStale:
+                          enum:
+                          - Verify
+                          - Immediate
+                          - Disable
+                          type: string
+                        serveStaleDuration:
+                          pattern: ^([0-9]+(s|m|h))+$
+                          type: string
+                        zone:
+                          type: string
+                      required:
+                      - cacheDuration
+                      - forwardDestination
+                      - forwardPolicy
+                      - maxConcurrent
+                      - protocol
+                      - queryLogging
+                      - serveStale
+                      - serveStaleDuration
+                      - zone
+                      type: object
+                    type: array
+                type: object
               maxPods:
+                description: MaxPods defaults to that of the cluster's network mode.
                 format: int32
+                maximum: 250
+                minimum: 10
                 type: integer
               osDiskSizeGB:
+                default: 128
+                description: OSDiskSizeGB is in GiB. The disk is ephemeral where the
+                  size has room for it.
                 format: int32
+                maximum: 2048
+                minimum: 30
                 type: integer
               security:
                 description: Security hardens the VM.
                 properties:
                   encryptionAtHost:
                     type: boolean
+                  trustedLaunch:
+                    description: TrustedLaunch is on when either of its parts is.
+                    properties:
+                      secureBoot:
+                        type: boolean
+                      vtpm:
+                        type: boolean
+                    type: object
                 type: object
               tags:
                 additionalProperties:
                   type: string
+                description: Tags go on VMs and network interfaces. A change is patched
+                  in place, and replaces no node.
                 type: object
+              vnetSubnetID:
+                description: VNETSubnetID is the resource ID of a subnet in the cluster's
+                  virtual network.
+                type: string
             type: object
           status:
             description: Status is what new nodes of the class get.
@@ -175,6 +567,11 @@ spec:
                   type: object
                 type: array
               kubernetesVersion:
+                type: string
+              localDNSState:
+                enum:
+                - Enabled
+                - Disabled
                 type: string
             type: object
         type: object
