@@ -1,0 +1,55 @@
+package sim
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+)
+
+// source is the part of a client-go resource client that lists and watches.
+type source[List runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (List, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+// follow calls see for each selected object, and again whenever it changes,
+// until ctx ends. Unlike an informer it keeps no copy of them.
+func follow[T, List runtime.Object](ctx context.Context, from source[List], fieldSelector string, example T, see func(obj T, gone bool)) {
+	cache.NewReflector(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			options.FieldSelector = fieldSelector
+			return from.List(ctx, options)
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.FieldSelector = fieldSelector
+			return from.Watch(ctx, options)
+		},
+	}, example, relay[T](see), 0).RunWithContext(ctx)
+}
+
+// relay is a reflector's store that passes everything on.
+type relay[T runtime.Object] func(obj T, gone bool)
+
+func (see relay[T]) Add(obj any) error {
+	see(obj.(T), false)
+	return nil
+}
+
+func (see relay[T]) Update(obj any) error { return see.Add(obj) }
+
+func (see relay[T]) Delete(obj any) error {
+	see(obj.(T), true)
+	return nil
+}
+
+func (see relay[T]) Replace(objs []any, _ string) error {
+	for _, obj := range objs {
+		see(obj.(T), false)
+	}
+	return nil
+}
+
+func (relay[T]) Resync() error { return nil }
