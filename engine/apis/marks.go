@@ -21,6 +21,8 @@ const (
 	// CauseAnnotation, on a NodeClaim, says why joiner deleted it. A claim that is
 	// deleted without it was deleted by someone else.
 	CauseAnnotation = "joiner.sh/cause"
+	// HoldAnnotation, on a NodePool, records what joiner changed to hold a Karpenter, and how to undo it.
+	HoldAnnotation = "joiner.sh/hold"
 	// LeavingTaint (NoSchedule) marks a node that a running proposal, named in the
 	// value, is about to remove. A running Karpenter strips its own taint from nodes
 	// that it did not choose, so joiner has one of its own.
@@ -31,4 +33,6 @@ const (
 const (
 	LeaseNamespace = "kube-system"
 	LeaseName      = "joiner-leader"
+	// RoleLabel, on the Lease, says whether its last holder was lead or companion.
+	RoleLabel = "joiner.sh/role"
 )

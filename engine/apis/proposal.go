@@ -104,6 +104,8 @@ type Change struct {
 	Pods int `json:"pods,omitempty"`
 	// Fingerprint identifies those pods.
 	Fingerprint string `json:"fingerprint,omitempty"`
+	// Newest is when the last of a scale-up's pods was created.
+	Newest *metav1.Time `json:"newest,omitempty"`
 	// PricePerHour sums Launch.
 	PricePerHour Price `json:"pricePerHour"`
 	// CeilingPerHour sums Launch if every node has to take its dearest fallback.
@@ -205,7 +207,7 @@ const (
 	Force   Verdict = "force"
 )
 
-// Decision is a signed answer to one revision.
+// Decision is a signed answer to one revision. While it stands, the plan cannot be edited.
 type Decision struct {
 	Verdict Verdict `json:"verdict"`
 	// By is the user name that the API server knows.
@@ -213,26 +215,8 @@ type Decision struct {
 	At       metav1.Time `json:"at"`
 	Reason   string      `json:"reason,omitempty"`
 	Revision int         `json:"revision"`
-	// Covers is what that revision showed.
-	Covers Envelope `json:"covers,omitzero"`
 	// SurgeFirst starts extra replicas before a workload would lose its last one.
 	SurgeFirst bool `json:"surgeFirst,omitempty"`
-}
-
-// Envelope bounds an action: no other node goes, and it costs no more.
-type Envelope struct {
-	PricePerHour   Price    `json:"pricePerHour,omitempty"`
-	CeilingPerHour Price    `json:"ceilingPerHour,omitempty"`
-	Remove         []string `json:"remove,omitempty"`
-}
-
-// Envelope returns the bounds that approving c sets.
-func (c *Change) Envelope() Envelope {
-	e := Envelope{PricePerHour: c.PricePerHour, CeilingPerHour: max(c.CeilingPerHour, c.PricePerHour)}
-	for _, n := range c.Remove {
-		e.Remove = append(e.Remove, n.Node)
-	}
-	return e
 }
 
 // Stage is the step that a running proposal has reached.

@@ -60,7 +60,7 @@ type SupervisionSpec struct {
 	Modes  []ModeSetting `json:"modes,omitempty"`
 	Rules  []Rule        `json:"rules,omitempty"`
 	Pauses []Pause       `json:"pauses,omitempty"`
-	// CeilingPerHour makes any action ask that could take the managed nodes' cost above it.
+	// CeilingPerHour stops any action, unless forced, that could take the managed nodes' cost above it.
 	//
 	// +kubebuilder:validation:Minimum=0
 	CeilingPerHour Price `json:"ceilingPerHour,omitempty"`

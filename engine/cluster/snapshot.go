@@ -27,7 +27,9 @@ var discard = logr.Discard()
 // Snapshot is the cluster at one moment. Nothing reachable from it may be changed.
 // Every list is sorted by namespace and name.
 type Snapshot struct {
-	Nodes []*Node
+	// Version rises with every change but that of a Lease, which is renewed all the time.
+	Version uint64
+	Nodes   []*Node
 	// Unbound holds the pods without a node. See Pending.
 	Unbound []*Pod
 	// Daemons has the shape of each DaemonSet's next pod, node affinity included.

@@ -26,6 +26,7 @@ type State struct {
 	last *Snapshot
 	// changed is whether last is out of date.
 	changed bool
+	version uint64
 	fleet   fleet
 
 	daemonSets        table[*appsv1.DaemonSet]
@@ -65,7 +66,10 @@ func (s *State) Remove(obj client.Object) { s.set(obj, false) }
 func (s *State) PutPod(p *Pod) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.changed = s.fleet.setPod(key{p.Namespace, p.Name}, p) || s.changed
+	if s.fleet.setPod(key{p.Namespace, p.Name}, p) {
+		s.changed = true
+		s.version++
+	}
 }
 
 // set reports whether the model changed.
@@ -121,10 +125,15 @@ func (s *State) set(obj client.Object, present bool) bool {
 		s.deployments.set(o, present)
 	case *coordinationv1.Lease:
 		s.leases.set(o, present)
+		s.changed = true
+		return true
 	default:
 		changed = false
 	}
-	s.changed = s.changed || changed
+	if changed {
+		s.changed = true
+		s.version++
+	}
 	return changed
 }
 
@@ -135,7 +144,7 @@ func (s *State) Snapshot() *Snapshot {
 	if !s.changed {
 		return s.last
 	}
-	next := &Snapshot{Daemons: s.last.Daemons, PDBs: s.last.PDBs}
+	next := &Snapshot{Version: s.version, Daemons: s.last.Daemons, PDBs: s.last.PDBs}
 	if s.daemonSets.dirty || s.limitRanges.dirty || s.runtimeClasses.dirty || s.fleet.daemonsChanged {
 		next.Daemons, s.fleet.daemonsChanged = s.daemons(), false
 	}

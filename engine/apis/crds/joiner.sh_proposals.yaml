@@ -215,6 +215,11 @@ spec:
                       - workload
                       type: object
                     type: array
+                  newest:
+                    description: Newest is when the last of a scale-up's pods was
+                      created.
+                    format: date-time
+                    type: string
                   pods:
                     description: Pods counts the pods that are placed or moved.
                     type: integer
@@ -259,7 +264,8 @@ spec:
                 - summary
                 type: object
               decision:
-                description: Decision is a signed answer to one revision.
+                description: Decision is a signed answer to one revision. While it
+                  stands, the plan cannot be edited.
                 properties:
                   at:
                     format: date-time
@@ -267,22 +273,6 @@ spec:
                   by:
                     description: By is the user name that the API server knows.
                     type: string
-                  covers:
-                    description: Covers is what that revision showed.
-                    properties:
-                      ceilingPerHour:
-                        description: Price is US dollars an hour. The price of an
-                          offering is 0 when it is unknown.
-                        type: number
-                      pricePerHour:
-                        description: Price is US dollars an hour. The price of an
-                          offering is 0 when it is unknown.
-                        type: number
-                      remove:
-                        items:
-                          type: string
-                        type: array
-                    type: object
                   reason:
                     type: string
                   revision:
@@ -301,7 +291,6 @@ spec:
                 required:
                 - at
                 - by
-                - covers
                 - revision
                 - verdict
                 type: object

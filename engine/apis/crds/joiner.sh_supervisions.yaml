@@ -56,8 +56,8 @@ spec:
               is the default.
             properties:
               ceilingPerHour:
-                description: CeilingPerHour makes any action ask that could take the
-                  managed nodes' cost above it.
+                description: CeilingPerHour stops any action, unless forced, that
+                  could take the managed nodes' cost above it.
                 minimum: 0
                 type: number
               ignorePreferences:
