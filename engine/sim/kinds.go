@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/joiner-aks/joiner/engine/apis/crdschema"
 )
 
 // kind is one served resource, with its objects and their recent changes.
@@ -164,7 +166,7 @@ func (k *kind) applyDefaults(obj client.Object) {
 	switch o := obj.(type) {
 	case *unstructured.Unstructured:
 		if k.schema != nil {
-			conform(o.Object, k.schema, true)
+			crdschema.Conform(o.Object, k.schema, true)
 		}
 	case *corev1.Pod:
 		if o.Spec.SchedulerName == "" {

@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/joiner-aks/joiner/engine/apis/crdschema"
 )
 
 // maxObjectBytes is etcd's default limit on a request.
@@ -135,11 +137,11 @@ func (c *Cluster) admit(r *call, obj, current client.Object) error {
 
 // newViolations leaves out what was wrong already, as the real server's validation ratcheting does.
 func (k *kind) newViolations(obj, current client.Object) field.ErrorList {
-	errs := violations(obj.(*unstructured.Unstructured).Object, k.schema, nil)
+	errs := crdschema.Violations(obj.(*unstructured.Unstructured).Object, k.schema, nil)
 	if len(errs) == 0 || current == nil {
 		return errs
 	}
-	old := violations(current.(*unstructured.Unstructured).Object, k.schema, nil)
+	old := crdschema.Violations(current.(*unstructured.Unstructured).Object, k.schema, nil)
 	return slices.DeleteFunc(errs, func(err *field.Error) bool {
 		return slices.ContainsFunc(old, func(o *field.Error) bool { return o.Error() == err.Error() })
 	})
