@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -136,7 +137,7 @@ func (w *Watcher) list(ctx context.Context, f *feed) (version string, err error)
 		return "", err
 	}
 	w.sweep(f, f.listing)
-	if f.health.Resource == "pods" {
+	if f.kind == reflect.TypeFor[*corev1.Pod]() {
 		w.State.goLive()
 	}
 	w.advance(f, version, true)

@@ -241,7 +241,7 @@ func (f *fleet) join() []*Node {
 			continue
 		}
 		claim := byID[strings.ToLower(node.Spec.ProviderID)]
-		if name, ok := strings.CutPrefix(node.Name, "aks-"); ok && claim == nil {
+		if name, ok := ClaimNameOf(node); ok && claim == nil {
 			if c := f.claims[name]; c != nil && (c.Status.ProviderID == "" || node.Spec.ProviderID == "") {
 				claim = c
 			}

@@ -12,6 +12,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/apis"
+	"github.com/joiner-aks/joiner/engine/apis/aks"
 )
 
 // Node is a Node, a NodeClaim, or the two joined by provider ID. It never changes: a later
@@ -116,6 +117,14 @@ func (n *Node) Undeclared() (taints []corev1.Taint) {
 		}
 	}
 	return taints
+}
+
+// ClaimNameOf returns the claim that a Node is named after. An agent pool's nodes begin with aks-
+// too, so it is false unless the Node bears a mark that only a claim gives.
+func ClaimNameOf(node *corev1.Node) (string, bool) {
+	name, ok := strings.CutPrefix(node.Name, "aks-")
+	return name, ok && (node.Labels[karpv1.NodePoolLabelKey] != "" || node.Labels[aks.LabelNodeClass] != "" ||
+		HasTaint(node.Spec.Taints, karpv1.UnregisteredNoExecuteTaint))
 }
 
 func marksLeaving(t corev1.Taint) bool {

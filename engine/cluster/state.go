@@ -95,6 +95,9 @@ func (s *State) set(obj client.Object, present bool) bool {
 		s.fleet.setSlots(o, present)
 	case *appsv1.DaemonSet:
 		s.daemonSets.set(o, present)
+		if !present {
+			delete(s.fleet.newestDaemon, keyOf(o))
+		}
 	case *policyv1.PodDisruptionBudget:
 		s.pdbs.set(o, present)
 	case *karpv1.NodePool:

@@ -2,8 +2,6 @@ package cluster
 
 import (
 	"context"
-	"reflect"
-	"strconv"
 	"sync"
 	"time"
 
@@ -150,50 +148,4 @@ func (w *Watcher) Recheck() {
 		}
 		return true
 	})
-}
-
-// wrote notes the version that a write returned. A filtered watch may never see it.
-func (w *Watcher) wrote(obj client.Object, err error) error {
-	version, _ := strconv.ParseUint(obj.GetResourceVersion(), 10, 64)
-	w.update(func() bool {
-		for _, f := range w.feeds {
-			if err == nil && len(f.options) == 0 && f.kind == reflect.TypeOf(obj) {
-				f.written = max(f.written, version)
-			}
-		}
-		return false
-	})
-	return err
-}
-
-// Create creates obj.
-func (w *Watcher) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
-	return w.wrote(obj, w.WithWatch.Create(ctx, obj, opts...))
-}
-
-// Edit patches what change does to a copy of obj, and returns the result. Fields that joiner
-// does not know survive. It fails with a Conflict if the object has changed since obj was read.
-func Edit[T client.Object](ctx context.Context, c client.Client, obj T, change func(T)) (T, error) {
-	return edit(c, obj, change, func(next T, patch client.Patch) error { return c.Patch(ctx, next, patch) })
-}
-
-// EditStatus is Edit for the status subresource.
-func EditStatus[T client.Object](ctx context.Context, c client.Client, obj T, change func(T)) (T, error) {
-	return edit(c, obj, change, func(next T, patch client.Patch) error { return c.Status().Patch(ctx, next, patch) })
-}
-
-func edit[T client.Object](c client.Client, obj T, change func(T), send func(T, client.Patch) error) (T, error) {
-	next := obj.DeepCopyObject().(T)
-	change(next)
-	if reflect.DeepEqual(obj, next) {
-		return obj, nil
-	}
-	err := send(next, client.MergeFromWithOptions(obj, client.MergeFromWithOptimisticLock{}))
-	if w, ok := c.(*Watcher); ok {
-		err = w.wrote(next, err)
-	}
-	if err != nil {
-		return obj, err
-	}
-	return next, nil
 }
