@@ -72,8 +72,16 @@ func (c *Catalog) OfferingOf(n *cluster.Node) apis.Offering {
 	return o
 }
 
-// ZoneLabel turns an ARM zone such as 1 into a label such as westus2-1.
-func (c *Catalog) ZoneLabel(armZone string) string { return c.Region + "-" + armZone }
+// ZoneLabel turns an ARM zone such as 1 into a label such as westus2-1. A full name, as a
+// catalogue of another cloud has them, is its own label.
+func (c *Catalog) ZoneLabel(armZone string) string {
+	if !isARMZone(armZone) {
+		return armZone
+	}
+	return c.Region + "-" + armZone
+}
+
+func isARMZone(zone string) bool { return strings.Trim(zone, "0123456789") == "" }
 
 // ARMZone is the reverse, and empty for a VM without a zone.
 func ARMZone(label string) string {

@@ -1,0 +1,171 @@
+package manifest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	karpapis "sigs.k8s.io/karpenter/pkg/apis"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	karpv1alpha1 "sigs.k8s.io/karpenter/pkg/apis/v1alpha1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/joiner-aks/joiner/engine/apis"
+	"github.com/joiner-aks/joiner/engine/apis/aks"
+	"github.com/joiner-aks/joiner/engine/apis/crdschema"
+	"github.com/joiner-aks/joiner/engine/cluster"
+)
+
+// schemas holds the schema of each custom kind.
+var schemas = sync.OnceValue(func() map[string]*apiextensionsv1.JSONSchemaProps {
+	crds := slices.Clone(karpapis.CRDs)
+	for _, data := range append(apis.OwnCRDs(), apis.KarpenterCRDs()[0]) {
+		crd := new(apiextensionsv1.CustomResourceDefinition)
+		utilruntime.Must(yaml.Unmarshal(data, crd))
+		crds = append(crds, crd)
+	}
+	byKind := map[string]*apiextensionsv1.JSONSchemaProps{}
+	for _, crd := range crds {
+		byKind[crd.Spec.Names.Kind] = crd.Spec.Versions[0].Schema.OpenAPIV3Schema
+	}
+	return byKind
+})
+
+// accept does what an API server does with a custom object of today's version: it decodes,
+// defaults and validates. It returns nil if the object is refused.
+func (r *report) accept(d *document) client.Object {
+	k, schema := kinds[d.Kind], schemas()[d.Kind]
+	if !r.decode(d, k.new()) {
+		return nil
+	}
+	fields := d.tree()
+	if fields["spec"] == nil {
+		fields["spec"] = tree{}
+	}
+	crdschema.Conform(fields, schema, true)
+	obj, defaulted := k.new(), *d
+	defaulted.setTree(fields)
+	if !r.decodeNamed(&defaulted, obj) {
+		return nil
+	}
+	if d.Kind == "NodeClaim" { // written by controllers, and abridged by people
+		return obj
+	}
+	delete(fields, "status")
+	var problems []string
+	for _, v := range crdschema.Violations(fields, schema, nil) {
+		problems = append(problems, v.Error())
+	}
+	slices.Sort(problems)
+	if len(problems) == 0 {
+		problems = ruleProblems(obj)
+	}
+	for _, problem := range problems {
+		if isTemplate(problem) {
+			problem += ": " + unrendered
+		}
+		if d.dumped() { // its own server, which may be newer, has accepted it
+			r.note(d, "%s", problem)
+		} else {
+			r.fail(d.errorf("%s", problem))
+		}
+	}
+	if len(problems) > 0 && !d.dumped() {
+		return nil
+	}
+	return obj
+}
+
+// ruleProblems checks what the CRDs write in CEL, and what Karpenter checks once it runs.
+func ruleProblems(obj client.Object) (found []string) {
+	add := func(path string, err error) {
+		if err != nil {
+			found = append(found, path+": "+err.Error())
+		}
+	}
+	switch o := obj.(type) {
+	case *karpv1.NodePool:
+		// One requirement at a time, so that the message can say which.
+		rest := o.DeepCopy()
+		rest.Spec.Template.Spec.Requirements = nil
+		for i, req := range o.Spec.Template.Spec.Requirements {
+			err := karpv1.ValidateRequirement(context.Background(), req)
+			if req.Key == karpv1.NodePoolLabelKey {
+				err = fmt.Errorf("a pool may not require %s", req.Key)
+			}
+			add(fmt.Sprintf("spec.template.spec.requirements[%d]", i), err)
+		}
+		add("spec.template", rest.RuntimeValidate(context.Background()))
+		for i, b := range o.Spec.Disruption.Budgets {
+			_, err := b.IsActive(clock.RealClock{})
+			if (b.Schedule == nil) != (b.Duration == nil) {
+				err = errors.New("schedule and duration come together")
+			}
+			add(fmt.Sprintf("spec.disruption.budgets[%d]", i), err)
+		}
+		_, limitsNodes := o.Spec.Limits["nodes"]
+		if o.Spec.Replicas != nil && (o.Spec.Weight != nil || len(o.Spec.Limits) > 1 || len(o.Spec.Limits) == 1 && !limitsNodes) {
+			add("spec.replicas", errors.New("a static pool takes no weight, and no limit but nodes"))
+		}
+	case *karpv1alpha1.NodeOverlay:
+		add("spec", o.RuntimeValidate(context.Background()))
+		if o.Spec.Price != nil && o.Spec.PriceAdjustment != nil {
+			add("spec", errors.New("has both price and priceAdjustment; keep one"))
+		}
+	case *apis.Supervision:
+		if o.Name != apis.SupervisionName {
+			add("metadata.name", fmt.Errorf("a cluster has one Supervision, named %s", apis.SupervisionName))
+		}
+	}
+	return found
+}
+
+func (l *loader) addCustom(docs []*document) {
+	var pools []*karpv1.NodePool
+	classes := map[string]bool{}
+	for _, d := range l.upgrade(docs, l.live.Classes) {
+		obj := l.accept(d)
+		switch o := obj.(type) {
+		case nil:
+			continue
+		case *karpv1.NodePool:
+			if old := l.live.Pools.Get(o.Name); old != nil {
+				o.UID, o.CreationTimestamp, o.Status = old.UID, old.CreationTimestamp, old.Status
+			}
+			// Karpenter stamps a pool whenever it changes. A hash of another version is not ours to redo.
+			if version := o.Annotations[karpv1.NodePoolHashVersionAnnotationKey]; version == "" || version == karpv1.NodePoolHashVersion {
+				metav1.SetMetaDataAnnotation(&o.ObjectMeta, karpv1.NodePoolHashAnnotationKey, o.Hash())
+				metav1.SetMetaDataAnnotation(&o.ObjectMeta, karpv1.NodePoolHashVersionAnnotationKey, karpv1.NodePoolHashVersion)
+			}
+			pools = append(pools, o)
+		case *aks.AKSNodeClass:
+			if old := l.live.Classes.Get(o.Name); old != nil {
+				o.UID, o.CreationTimestamp, o.Status = old.UID, old.CreationTimestamp, old.Status
+			}
+			classes[o.Name] = true
+		}
+		l.state.Put(obj)
+	}
+	for _, pool := range pools {
+		if ref := pool.Spec.Template.Spec.NodeClassRef; cluster.IsAKS(ref) && !classes[ref.Name] && l.live.Classes.Get(ref.Name) == nil {
+			classes[ref.Name] = true
+			l.notef("AKSNodeClass %s was not found, so a default node class is assumed", ref.Name)
+			l.state.Put(l.accept(newClass(&document{}, ref.Name, tree{})))
+		}
+	}
+}
+
+// newClass makes the document of a node class, which stems from origin.
+func newClass(origin *document, name string, spec tree) *document {
+	d := &document{file: origin.file, line: origin.line}
+	d.setTree(tree{"apiVersion": aks.GroupVersion.String(), "kind": aks.Kind, "metadata": tree{"name": name}, "spec": spec})
+	d.Metadata.Name = name
+	return d
+}
