@@ -1,0 +1,103 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/joiner-aks/joiner/engine/sim"
+)
+
+var kubernetesPrograms = []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"}
+
+// Root returns the directory of the checkout.
+var Root = sync.OnceValues(func() (string, error) {
+	return output("", "go", "list", "-m", "-f", "{{.Dir}}", "github.com/joiner-aks/joiner")
+})
+
+// Build compiles the main package in dir, which is relative to Root, into
+// Root's bin directory, and returns its path. A process builds each only once.
+func Build(dir string) (string, error) {
+	build, _ := builds.LoadOrStore(dir, sync.OnceValues(func() (string, error) {
+		root, err := Root()
+		if err != nil {
+			return "", err
+		}
+		program := filepath.Join(root, "bin", filepath.Base(dir))
+		_, err = output(filepath.Join(root, dir), "go", "build", "-o", program, ".")
+		return program, err
+	}))
+	return build.(func() (string, error))()
+}
+
+var builds sync.Map
+
+// programs maps the name of each control plane program, and kubectl, to its path.
+var programs = sync.OnceValues(func() (map[string]string, error) {
+	paths, err := findKubernetes()
+	if err != nil {
+		return nil, err
+	}
+	root, err := Root()
+	if err != nil {
+		return nil, err
+	}
+	// With -n, go builds the tool into its cache and prints where.
+	paths["etcd"], err = output(filepath.Join(root, "cmd", "tools"), "go", "tool", "-n", "go.etcd.io/etcd/server/v3")
+	return paths, err
+})
+
+func findKubernetes() (map[string]string, error) {
+	if paths, ok := lookPaths(""); ok {
+		return paths, nil
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return nil, err
+	}
+	version := strings.TrimPrefix(sim.Version, "v")
+	prefix := filepath.Join(cache, "joiner", "kubernetes-"+version)
+	if paths, ok := lookPaths(filepath.Join(prefix, "bin")); ok {
+		return paths, nil
+	}
+	if _, err := exec.LookPath("micromamba"); err != nil {
+		return nil, fmt.Errorf("the lab needs %s\nPut them on PATH, or install micromamba and they will be fetched from conda-forge", strings.Join(kubernetesPrograms, ", "))
+	}
+	fmt.Fprintf(os.Stderr, "Installing Kubernetes %s into %s\n", version, prefix)
+	if _, err := output("", "micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge",
+		"kubernetes-server="+version, "kubernetes-client="+version); err != nil {
+		return nil, err
+	}
+	if paths, ok := lookPaths(filepath.Join(prefix, "bin")); ok {
+		return paths, nil
+	}
+	return nil, fmt.Errorf("micromamba left %s incomplete; delete it and try again", prefix)
+}
+
+// lookPaths finds all the Kubernetes programs in dir or, if that is empty, on PATH.
+func lookPaths(dir string) (map[string]string, bool) {
+	paths := map[string]string{}
+	for _, name := range kubernetesPrograms {
+		path, err := exec.LookPath(filepath.Join(dir, name))
+		if err != nil {
+			return nil, false
+		}
+		paths[name] = path
+	}
+	return paths, true
+}
+
+func output(dir, program string, args ...string) (string, error) {
+	cmd := exec.CommandContext(context.Background(), program, args...)
+	cmd.Dir = dir
+	out, err := cmd.Output()
+	if exit := (*exec.ExitError)(nil); errors.As(err, &exit) {
+		return "", fmt.Errorf("%s: %w\n%s", cmd, err, exit.Stderr)
+	}
+	return strings.TrimSpace(string(out)), err
+}
