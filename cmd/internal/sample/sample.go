@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/apis/aks"
@@ -17,6 +18,11 @@ const intentKey, intentApps = "intent", "apps"
 
 var criticalAddonsOnly = corev1.Taint{Key: "CriticalAddonsOnly", Value: "true", Effect: corev1.TaintEffectNoSchedule}
 
+// Pools returns the two NodePools that NAP installs, each after its node class.
+func Pools() []client.Object {
+	return []client.Object{NodeClass("default"), DefaultPool(), NodeClass("system-surge"), systemSurgePool()}
+}
+
 // DefaultPool returns NAP's pool default, labelled intent=apps. It gives up
 // nodes after seconds and half of them at once, so that a demo is quick.
 func DefaultPool() *karpv1.NodePool {
@@ -25,8 +31,7 @@ func DefaultPool() *karpv1.NodePool {
 	return pool
 }
 
-// SystemSurgePool returns NAP's pool for system pods.
-func SystemSurgePool() *karpv1.NodePool {
+func systemSurgePool() *karpv1.NodePool {
 	pool := napPool("system-surge", "30%")
 	pool.Spec.Template.Labels = map[string]string{aks.LabelMode: "system"}
 	pool.Spec.Template.Spec.Taints = []corev1.Taint{criticalAddonsOnly}
