@@ -1,0 +1,292 @@
+package tui
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	tea "github.com/charmbracelet/bubbletea"
+
+	"github.com/joiner-aks/joiner/engine/view"
+)
+
+func cannotAct(m *model) string {
+	switch b := &m.view.Banner; {
+	case b.ReadOnly:
+		return "This console is read-only; start it without --readonly to act."
+	case b.Loading:
+		return "Still loading."
+	}
+	return ""
+}
+
+// act opens a dialog, after the offer to install joiner's CRDs if the cluster lacks them.
+func (m *model) act(d *dialog) tea.Cmd {
+	if m.view.Banner.Installed || m.installed {
+		return m.open(d)
+	}
+	return m.open(&dialog{title: "Install joiner's two CRDs first", verb: "install",
+		body: func(width int) []line {
+			return slices.Concat(
+				prose("Adds", plain, "the Proposal and Supervision CRDs, which hold decisions and pauses, and their admission policy. No pod is started; `joiner uninstall` removes them.", width),
+				prose("Then", plain, d.title+", which asks again", width))
+		},
+		intents: fixed(view.Install{}),
+		then: func() tea.Cmd {
+			m.installed = true
+			if m.dialog != nil {
+				return nil
+			}
+			return m.open(d)
+		}})
+}
+
+func fixed(intents ...view.Intent) func() ([]view.Intent, error) {
+	return func() ([]view.Intent, error) { return intents, nil }
+}
+
+// targets returns the marked rows or else the selected one, or says why a key must not act on them.
+func (m *model) targets() ([]subject, string) {
+	switch s := m.screen().(type) {
+	case *page:
+		if s.gone {
+			return nil, "This " + string(s.about.ref.Type) + " has gone."
+		}
+	case lister:
+		if len(s.state().marks) > 0 {
+			marked := s.marked()
+			return marked, unless(len(marked) > 0, "The marked rows have gone; esc clears the marks.")
+		}
+		if time.Since(s.state().lost) < reactionTime {
+			return nil, "The selected row has just gone. Look at the cursor, and press again."
+		}
+	}
+	return []subject{m.screen().subject()}, ""
+}
+
+// proposals returns those that a key means, and that pass: the selected ones, else those that the
+// selection leads to, else the only one that waits.
+func (m *model) proposals(pass func(*view.Proposal) bool) (found []*view.Proposal, why string) {
+	targets, why := m.targets()
+	if why != "" {
+		return nil, why
+	}
+	add := func(p *view.Proposal) {
+		if p != nil && pass(p) && !slices.Contains(found, p) {
+			found = append(found, p)
+		}
+	}
+	for _, s := range targets {
+		if p := s.proposal; p != nil {
+			add(p)
+			why = fmt.Sprintf("Proposal %s is %s.", p.ID, strings.ToLower(string(p.Status.Phase)))
+			if p.Advice {
+				why = "This is advice, since no joiner leads here; f carries it out."
+			}
+			continue
+		}
+		for _, ref := range append(s.links(), s.ref) {
+			if p := openProposal(m.view, ref.Name); ref.Type == view.ProposalRef && p != nil && undecided(p) {
+				add(p)
+			}
+		}
+	}
+	if len(found) > 0 {
+		return found, ""
+	}
+	if why != "" {
+		return nil, why
+	}
+	for _, p := range m.view.Proposals {
+		if undecided(p) {
+			add(p)
+		}
+	}
+	if len(found) > 1 {
+		return nil, fmt.Sprintf("%d proposals wait; select one in Proposals (3).", len(found))
+	}
+	return found, unless(len(found) == 1, "No proposal is waiting.")
+}
+
+func approvable(p *view.Proposal) bool { return undecided(p) && !p.Advice }
+func rejectable(p *view.Proposal) bool { return !p.Advice && !p.Status.Phase.Finished() }
+
+func cannotApprove(m *model) string {
+	_, why := m.proposals(approvable)
+	return cmp.Or(cannotAct(m), why)
+}
+
+func cannotReject(m *model) string {
+	_, why := m.proposals(rejectable)
+	return cmp.Or(cannotAct(m), why)
+}
+
+func cannotChoose(m *model) string {
+	found, why := m.proposals(approvable)
+	return cmp.Or(cannotAct(m), why, unless(len(found) == 1 && len(found[0].Launch) > 0, "Select one proposal that launches a node."))
+}
+
+// terms is what an operator must know of a change before agreeing to it.
+func (m *model) terms(c *view.Change, width int) []line {
+	return slices.Concat(prose("What", plain, c.Summary, width), bill(c, width), risks(c, width),
+		[]line{nil}, picture(m.view, c, width, 3), []line{priceNote(&m.view.Banner)})
+}
+
+// showing is the body of a dialog about proposals. It says so if one has moved on since.
+func (m *model) showing(shown []*view.Proposal) func(int) []line {
+	return func(width int) (out []line) {
+		for _, p := range shown {
+			if now := openProposal(m.view, p.ID); now == nil {
+				out = append(out, prose("Ended", warn|bold, p.ID+" is no longer open", width)...)
+			} else if now.Revision != p.Revision {
+				out = append(out, prose("Revised", warn, p.ID+" has changed since; your answer covers only what is shown here", width)...)
+			} else if p.Status.Phase == view.Paused {
+				out = append(out, prose("Paused", warn, p.ID+" starts only once resumed (p) or forced (f)", width)...)
+			}
+		}
+		if len(shown) == 1 {
+			return slices.Concat(out, prose("Changed", warn|bold, shown[0].Status.Changed, width), m.terms(&shown[0].Change, width))
+		}
+		var sum view.Change
+		var rows []line
+		for _, p := range shown {
+			sum.Launch, sum.Remove = append(sum.Launch, p.Launch...), append(sum.Remove, p.Remove...)
+			sum.Dark, sum.Risks = append(sum.Dark, p.Dark...), append(sum.Risks, p.Risks...)
+			sum.Pods += p.Pods
+			sum.PricePerHour += p.PricePerHour
+			sum.CeilingPerHour += max(p.CeilingPerHour, p.PricePerHour)
+			delta, _ := net(&p.Change)
+			sum.SavingPerHour -= delta
+			rows = append(rows, spread(spaced(text(accent, p.ID), text(plain, p.Summary)), costChange(&p.Change), width))
+		}
+		return slices.Concat(out, bill(&sum, width), risks(&sum, width), rows, []line{priceNote(&m.view.Banner)})
+	}
+}
+
+func named(shown []*view.Proposal) string {
+	if len(shown) == 1 {
+		return fmt.Sprintf("%s (%s, revision %d)", shown[0].ID, shown[0].Kind, shown[0].Revision)
+	}
+	return count(len(shown), "proposal")
+}
+
+// unmark clears the marks once they have been acted on.
+func (m *model) unmark() func() tea.Cmd {
+	l, ok := m.screen().(lister)
+	return func() tea.Cmd {
+		if ok {
+			l.state().marks = nil
+		}
+		return nil
+	}
+}
+
+func surgeField() *field {
+	f := choice("Surge", "no", "yes")
+	f.note = func(string) line { return text(dim, "start an extra replica before the last one goes") }
+	return f
+}
+
+func (m *model) approve() tea.Cmd {
+	shown, _ := m.proposals(approvable)
+	return m.act(m.approval(shown, false))
+}
+
+func (m *model) approval(shown []*view.Proposal, now bool) *dialog {
+	surge, reason := surgeField(), reasonField()
+	d := &dialog{title: "Approve " + named(shown), verb: "approve", body: m.showing(shown), fields: []*field{reason}, then: m.unmark()}
+	if slices.ContainsFunc(shown, func(p *view.Proposal) bool { return len(p.Dark) > 0 }) {
+		d.fields = []*field{surge, reason}
+	}
+	d.intents = func() (intents []view.Intent, _ error) {
+		for _, p := range shown {
+			intents = append(intents, view.Approve{Shown: p, Now: now, SurgeFirst: surge.value == "yes", Reason: reason.value})
+		}
+		return intents, nil
+	}
+	return d
+}
+
+func (m *model) reject() tea.Cmd {
+	shown, _ := m.proposals(rejectable)
+	reason := reasonField()
+	d := &dialog{title: "Reject " + named(shown), verb: "reject", body: m.showing(shown), fields: []*field{reason}, then: m.unmark(),
+		intents: func() (intents []view.Intent, _ error) {
+			for _, p := range shown {
+				intents = append(intents, view.Reject{Shown: p, Reason: reason.value})
+			}
+			return intents, nil
+		}}
+	if len(shown) == 1 && shown[0].Status.Phase == view.Running {
+		d.title, d.verb = "Stop "+named(shown)+" before its next eviction", "stop"
+	}
+	return m.act(d)
+}
+
+// offeringFields choose a size, from suggestions or by name, and a capacity type.
+func (m *model) offeringFields(pin view.Pin, suggestions []string) (size, capacityType *field) {
+	const planner = "planner's choice"
+	capacityType = &field{label: "Type", value: pin.CapacityType, blank: planner, choices: []string{"", "on-demand", "spot"}}
+	size = &field{label: "Size", value: pin.InstanceType, blank: planner, typed: true}
+	if len(suggestions) > 0 {
+		size.choices = append([]string{""}, suggestions...)
+	}
+	size.note = func(name string) line {
+		s := m.findSize(name)
+		if s == nil {
+			return nil
+		}
+		cost := s.OnDemand
+		if capacityType.value == "spot" {
+			cost = s.Spot
+		}
+		return dotted(textf(dim, "%d CPU, %sGi", s.VCPUs, decimal(s.MemoryGiB)), spaced(price(cost), text(dim, cmp.Or(capacityType.value, "on-demand"))))
+	}
+	return size, capacityType
+}
+
+// findSize forgives case and a missing Standard_.
+func (m *model) findSize(name string) *view.Size {
+	name = strings.TrimSpace(name)
+	for i := range m.view.Sizes {
+		if s := &m.view.Sizes[i]; strings.EqualFold(s.Name, name) || strings.EqualFold(shortSize(s.Name), name) {
+			return s
+		}
+	}
+	return nil
+}
+
+func (m *model) pin(size, capacityType *field) (view.Pin, error) {
+	pin := view.Pin{CapacityType: capacityType.value}
+	if s := m.findSize(size.value); s != nil {
+		pin.InstanceType = s.Name
+	} else if size.value != "" {
+		return pin, fmt.Errorf("the catalogue has no size %s", size.value)
+	}
+	return pin, nil
+}
+
+func (m *model) choose() tea.Cmd {
+	found, _ := m.proposals(approvable)
+	p := found[0]
+	var ranked []string
+	for _, c := range p.Launch[0].Ranked {
+		if !slices.Contains(ranked, c.InstanceType) {
+			ranked = append(ranked, c.InstanceType)
+		}
+	}
+	size, capacityType := m.offeringFields(*cmp.Or(p.Pin, &view.Pin{}), ranked)
+	return m.act(&dialog{title: "Choose the size for " + p.ID, verb: "replan", fields: []*field{size, capacityType},
+		body: func(width int) []line {
+			launch := p.Launch[0]
+			launch.Funnel = nil
+			return slices.Concat(prose("Then", plain, "joiner plans again and shows the new price; you still approve it", width),
+				rivals(&launch, width), []line{priceNote(&m.view.Banner)})
+		},
+		intents: func() ([]view.Intent, error) {
+			pin, err := m.pin(size, capacityType)
+			return []view.Intent{view.Choose{ID: p.ID, Pin: pin}}, err
+		}})
+}

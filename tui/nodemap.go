@@ -1,0 +1,183 @@
+package tui
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/joiner-aks/joiner/engine/view"
+)
+
+// nodeMap draws nodes as tiles. Its two columns are never shown: they are the two groupings.
+type nodeMap struct {
+	*table[*view.Node]
+	// strips are the rows of tiles as last drawn, which up and down move between.
+	strips []strip
+}
+
+// A strip is a row of tiles, or the heading of a group.
+type strip struct {
+	from, to int
+	heading  bool
+}
+
+const tileWidth, tileHeight = 25, 4
+
+func zoneOf(n *view.Node) string { return cmp.Or(zone(n.Zone), "zone unknown") }
+
+func newNodeMap() *nodeMap {
+	t := nodeRows("Map by pool")
+	t.columns, t.order = []column[*view.Node]{{compare: by(poolOf)}, {compare: by(zoneOf)}}, 1
+	return &nodeMap{table: t}
+}
+
+func (nm *nodeMap) regroup() {
+	nm.order = 3 - nm.order
+	nm.title = []string{"Map by pool", "Map by zone"}[nm.order-1]
+}
+
+func (nm *nodeMap) group(n *view.Node) string {
+	if nm.shown.query.order == 2 {
+		return zoneOf(n)
+	}
+	return poolOf(n)
+}
+
+// arrangeStrips breaks the groups into rows of across tiles, and counts the lines that takes.
+func (nm *nodeMap) arrangeStrips(across, lines int) (height int) {
+	nm.strips = nm.strips[:0]
+	rows := nm.shown.rows
+	for from := 0; from < len(rows); {
+		to, name := from, nm.group(rows[from])
+		for to < len(rows) && nm.group(rows[to]) == name {
+			to++
+		}
+		nm.strips = append(nm.strips, strip{from, to, true})
+		for height++; from < to; from += min(across, to-from) {
+			nm.strips = append(nm.strips, strip{from: from, to: min(to, from+across)})
+			height += lines
+		}
+	}
+	return height
+}
+
+func (nm *nodeMap) cursorStrip() int {
+	return slices.IndexFunc(nm.strips, func(s strip) bool { return !s.heading && s.from <= nm.cursor && nm.cursor < s.to })
+}
+
+func (nm *nodeMap) move(down, right int) {
+	target := nm.cursor + right
+	if at := nm.cursorStrip(); at >= 0 && down != 0 {
+		offset, step := nm.cursor-nm.strips[at].from, cmp.Compare(down, 0)
+		for i := at + step; down != 0 && i >= 0 && i < len(nm.strips); i += step {
+			if s := nm.strips[i]; !s.heading {
+				target, down = min(s.from+offset, s.to-1), down-step
+			}
+		}
+	}
+	nm.touched, nm.lost = true, time.Time{}
+	nm.place(target)
+}
+
+func (nm *nodeMap) draw(m *model, width, height int) []line {
+	out := []line{nm.caption(m, width)}
+	rows := nm.shown.rows
+	if len(rows) == 0 {
+		return append(out, nm.absence(m, width)...)
+	}
+	// Tiles shrink to a line each, then to a cell each, before the map has to scroll.
+	room, tile, lines := height-3, nm.bigTile, tileHeight
+	legend := text(dim, "● ready  ↑ coming  ↓ going  ✗ fault")
+	if len(rows) > room*width/tileWidth/tileHeight || nm.arrangeStrips((width+1)/(tileWidth+1), tileHeight) > room {
+		tile, lines = nm.slimTile, 1
+		legend = dotted(legend, text(dim, "bars: CPU, memory"))
+		if len(rows) > room*width/tileWidth || nm.arrangeStrips((width+1)/(tileWidth+1), 1) > room {
+			tile, legend = nm.tinyTile, text(dim, "▁▄█ requested CPU or memory, whichever is fuller  ↑ coming  ↓ going  ✗ fault")
+			nm.arrangeStrips(width/2, 1)
+		}
+	}
+	at := nm.cursorStrip()
+	nm.top = max(0, min(nm.top, at-1, len(nm.strips)-room), at-room+1)
+	for _, s := range nm.strips[nm.top:min(len(nm.strips), nm.top+room)] {
+		if s.heading {
+			var cost view.Price
+			for _, n := range rows[s.from:s.to] {
+				cost += n.PricePerHour
+			}
+			out = append(out, dotted(text(bold, nm.group(rows[s.from])), text(dim, count(s.to-s.from, "node")), price(cost).in(dim)))
+			continue
+		}
+		block := make([]line, lines)
+		for i := s.from; i < s.to; i++ {
+			for y, l := range tile(rows[i], i == nm.cursor) {
+				block[y] = append(block[y], l...)
+			}
+		}
+		for _, l := range block {
+			out = append(out, l.cut(0, width))
+		}
+	}
+	if spare := height - len(out) - 2; spare >= 6 {
+		return append(append(out, legend, nil), m.preview(nm.subject(), width, spare)...)
+	}
+	n := rows[nm.cursor]
+	return append(tall(out, height-2), legend, dotted(text(bold, "› "+n.Name), status(n), text(plain, shortSize(n.InstanceType)),
+		textf(plain, "cpu %d%% mem %d%%", cpuPercent(n), memoryPercent(n)), price(n.PricePerHour)))
+}
+
+func shortSize(name string) string { return strings.TrimPrefix(name, "Standard_") }
+
+// tileLook is look, with the mark in place of the sign.
+func (nm *nodeMap) tileLook(n *view.Node) (string, style) {
+	if nm.marks[nm.id(n)] {
+		return "*", spot
+	}
+	return look(n)
+}
+
+func (nm *nodeMap) bigTile(n *view.Node, current bool) []line {
+	sign, s := nm.tileLook(n)
+	edge, box := faint, strings.Split("╭─╮│╰╯", "")
+	if current {
+		edge, box = accent|bold, strings.Split("┏━┓┃┗┛", "")
+	}
+	const inner = tileWidth - 2
+	border := func(left string, words line, right string) line {
+		words = words.squeeze(inner)
+		return cat(text(edge, left), words, repeat(edge, box[1], inner-words.width()), text(edge, right), gap(1))
+	}
+	side := func(name string, pct int) line {
+		return cat(text(edge, box[3]), text(dim, name), bar(s, pct, inner-9), textf(plain, " %3d%%", pct).fit(5), text(edge, box[3]), gap(1))
+	}
+	foot := spaced(text(dim, shortSize(n.InstanceType)), text(dim, count(len(n.Pods), "pod")))
+	if n.Status != view.Ready {
+		foot = spaced(text(dim, shortSize(n.InstanceType)), text(s, string(n.Status)))
+	}
+	if n.CapacityType == "spot" {
+		foot = spaced(foot, capacity(n.CapacityType))
+	}
+	return []line{border(box[0], spaced(text(s, sign), text(plain, n.Name)), box[2]),
+		side("cpu ", cpuPercent(n)), side("mem ", memoryPercent(n)), border(box[4], foot, box[5])}
+}
+
+func pointer(current bool) line {
+	if current {
+		return text(accent|bold, "›")
+	}
+	return gap(1)
+}
+
+func (nm *nodeMap) slimTile(n *view.Node, current bool) []line {
+	sign, s := nm.tileLook(n)
+	name := text(plain, strings.TrimPrefix(n.Name, "aks-")).squeeze(11).fit(11)
+	return []line{cat(pointer(current), spaced(text(s, sign), name, bar(s, cpuPercent(n), 5), bar(s, memoryPercent(n), 5)))}
+}
+
+func (nm *nodeMap) tinyTile(n *view.Node, current bool) []line {
+	sign, s := nm.tileLook(n)
+	if sign == "●" {
+		sign = string(levels[max(1, min(8, (max(cpuPercent(n), memoryPercent(n))*8+50)/100))])
+	}
+	return []line{cat(pointer(current), repeat(s, sign, 1))}
+}

@@ -1,0 +1,139 @@
+package tui
+
+import (
+	"slices"
+
+	"github.com/joiner-aks/joiner/engine/view"
+)
+
+// overview is the first screen. Its rows are the decision queue and the alerts.
+type overview struct{ *table[subject] }
+
+func newOverview() overview {
+	return overview{&table[subject]{
+		title: "Needs you", rows: concerns, about: func(s subject) subject { return s },
+		id: func(s subject) string {
+			if s.alert == nil {
+				return s.ref.Name
+			}
+			// An alert's text carries figures that change while it stays the same alert.
+			if s.ref.Name != "" {
+				return words(string(s.ref.Type), s.ref.Name, s.alert.Since.String())
+			}
+			return s.alert.Text
+		},
+		words: func(s subject) string {
+			if s.alert != nil {
+				return s.alert.Text
+			}
+			return proposalWords(s.proposal)
+		},
+		fault:    func(s subject) bool { return s.alert != nil && s.alert.Severity != view.Notice },
+		fleeting: func(s subject) bool { return s.proposal == nil || !undecided(s.proposal) },
+	}}
+}
+
+// concerns puts decisions first, so that a approves at once; then alerts; then work in progress.
+func concerns(v *view.View) []subject {
+	var decide, alerts, running []subject
+	for _, p := range v.Proposals {
+		if undecided(p) && !p.Advice {
+			decide = append(decide, aboutProposal(p))
+		} else {
+			running = append(running, aboutProposal(p))
+		}
+	}
+	for i := range v.Alerts {
+		a := &v.Alerts[i]
+		if p := openProposal(v, a.Cause.Name); a.Cause.Type != view.ProposalRef || p == nil || !undecided(p) {
+			alerts = append(alerts, subject{ref: a.Cause, alert: a})
+		}
+	}
+	return slices.Concat(decide, alerts, running)
+}
+
+func concern(s subject, width int) line {
+	const stateWidth = 11
+	if a := s.alert; a != nil {
+		state := text(accent, "· notice")
+		switch a.Severity {
+		case view.Critical:
+			state = text(bad|bold, "✗ critical")
+		case view.Warning:
+			state = text(warn, "▲ warning")
+		}
+		return spread(cat(state.fit(stateWidth), text(plain, a.Text)), text(dim, unless(a.Since.IsZero(), age(a.Since))), width)
+	}
+	p := s.proposal
+	return spread(cat(phase(p).fit(stateWidth), text(plain, p.Summary)), cat(costChange(&p.Change), text(dim, age(p.Created)).right(6)), width)
+}
+
+func (o overview) draw(m *model, width, height int) []line {
+	v, rows := m.view, o.shown.rows
+	plotRows := min(7, max(0, height-13)/3+1)
+	eventRows := min(max(1, len(v.History)), max(2, height/6))
+	room := height - plotRows - eventRows - 2
+
+	out := []line{o.caption(m, width)}
+	switch {
+	case len(rows) > 0:
+		shown := min(len(rows), max(3, room/2))
+		o.top = max(0, min(o.top, o.cursor, len(rows)-shown), o.cursor-shown+1)
+		for i := o.top; i < o.top+shown; i++ {
+			out = append(out, o.decorate(i, concern(rows[i], width-gutter), width))
+		}
+		out = append(out, m.preview(o.subject(), width, room-len(out))...)
+	case o.shown.total > 0 || v.Banner.Loading || !v.Banner.StaleSince.IsZero():
+		out = append(out, o.absence(m, width)...)
+	default:
+		out = append(out, nil, cat(gap(gutter), text(good|bold, "✓ Nothing needs you.")), nil)
+		for _, l := range poolSummary(v, room-len(out)) {
+			out = append(out, cat(gap(gutter), l))
+		}
+	}
+	// What a tall screen has left over goes to the events.
+	out = tall(out, min(room, max(len(out)+1, room-len(v.History)+eventRows)))
+	out = append(out, trends(v, width, plotRows)...)
+	out = append(out, heading("Recent", width))
+	var events [][]line
+	for i := range min(len(v.History), max(0, height-len(out))) {
+		e := &v.History[i]
+		events = append(events, []line{text(dim, clock(e.At)), action(e), dotted(text(plain, e.What), text(dim, e.By))})
+	}
+	if len(v.History) == 0 {
+		return append(out, text(dim, "No events yet."))
+	}
+	return append(out, grid(events)...)
+}
+
+func poolSummary(v *view.View, most int) []line {
+	var rows [][]line
+	for _, p := range v.Pools[:max(0, min(len(v.Pools), most))] {
+		rows = append(rows, []line{text(dim, "pool"), text(plain, p.Name), text(plain, count(p.Nodes, "node")), text(plain, p.CostPerHour.String()), usage(&p, "cpu")})
+	}
+	return grid(rows)
+}
+
+// trends plots pending pods, nodes and cost side by side, each headed by its peak.
+func trends(v *view.View, width, height int) []line {
+	each := (width - 4) / 3
+	draw := func(title string, s style, value func(view.Sample) float64, format func(float64) string) []line {
+		values, peak := make([]float64, len(v.Samples)), 0.0
+		for i, sample := range v.Samples {
+			values[i] = value(sample)
+			peak = max(peak, values[i])
+		}
+		var note line
+		if len(values) > 0 {
+			note = text(dim, "max "+format(peak))
+			if each > 36 {
+				note = cat(note, text(dim, " in "+age(v.Samples[0].At)))
+			}
+		}
+		return append([]line{rule(text(plain, title), note, each)}, plot(s, values, each, height)...)
+	}
+	pending := draw("Pending", warn, func(s view.Sample) float64 { return float64(s.Pending) }, decimal)
+	nodes := draw("Nodes", accent, func(s view.Sample) float64 { return float64(s.Nodes) }, decimal)
+	cost := draw("Cost", good, func(s view.Sample) float64 { return float64(s.CostPerHour) }, func(x float64) string { return view.Price(x).String() })
+	return beside(beside(pending, each+2, nodes), width-each, cost)
+}

@@ -1,0 +1,246 @@
+package tui
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	tea "github.com/charmbracelet/bubbletea"
+
+	"github.com/joiner-aks/joiner/engine/view"
+)
+
+const (
+	// inlineRows is as many rows as can be filtered and sorted within a key press.
+	inlineRows = 2000
+	// bigRefresh is how often a longer list follows the cluster.
+	bigRefresh = time.Second
+	// reactionTime is how long a key may still be meant for a row that has gone.
+	reactionTime = time.Second
+)
+
+// A screen fills the body of the console.
+type screen interface {
+	// refresh catches up with the model's View. Slow work goes in the command.
+	refresh(m *model) tea.Cmd
+	draw(m *model, width, height int) []line
+	move(down, right int)
+	// subject is what the keys act on.
+	subject() subject
+}
+
+// A lister is a screen of rows.
+type lister interface {
+	screen
+	state() *list
+	// sortBy takes a column's key, or < or > for the next column.
+	sortBy(key string) bool
+	toggleMark()
+	marked() []subject
+}
+
+// list is the part of a table that does not depend on the type of its rows.
+type list struct {
+	query
+	wide        bool
+	cursor, top int
+	// current is the ID of the row under the cursor, and lost is when such a row last vanished.
+	current string
+	lost    time.Time
+	touched bool
+	marks   map[string]bool
+}
+
+// A query says which rows to show, in which order.
+type query struct {
+	filter filter
+	faults bool
+	// order is 1 + the index of the sorted column, or 0 for the order that the rows come in.
+	order   int
+	reverse bool
+}
+
+func (l *list) state() *list { return l }
+
+// A table is a live list of rows, with a cursor that stays with its row.
+type table[T any] struct {
+	list
+	title string
+	// empty explains a table without rows; resource is what it must be allowed to list.
+	empty, resource string
+	columns         []column[T]
+	// rows must be safe off the UI's goroutine. size estimates their number at no cost.
+	rows   func(*view.View) []T
+	size   func(*view.View) int
+	id     func(T) string
+	words  func(T) string
+	labels func(T) map[string]string
+	fault  func(T) bool
+	about  func(T) subject
+	// fleeting rows do not hold a cursor that the operator has never moved: it stays on top.
+	fleeting func(T) bool
+	// previewRows is the height that the selected row's description deserves; 0 for none.
+	previewRows int
+
+	shown  arrangement[T]
+	busy   bool
+	widths []int
+}
+
+// An arrangement is the answer to a query on one View.
+type arrangement[T any] struct {
+	query query
+	view  *view.View
+	at    time.Time
+	rows  []T
+	total int
+}
+
+func (t *table[T]) refresh(m *model) tea.Cmd {
+	v, q := m.view, t.query
+	if t.busy || t.shown.query == q && t.shown.view == v {
+		return nil
+	}
+	if t.size == nil || t.size(v) <= inlineRows {
+		t.show(t.arrange(v, q))
+		return nil
+	}
+	if t.shown.query == q && t.shown.total > inlineRows && time.Since(t.shown.at) < bigRefresh {
+		return nil
+	}
+	t.busy = true
+	return m.background(func() func() tea.Cmd {
+		a := t.arrange(v, q)
+		return func() tea.Cmd {
+			t.busy = false
+			t.show(a)
+			return nil
+		}
+	})
+}
+
+func (t *table[T]) arrange(v *view.View, q query) arrangement[T] {
+	all := t.rows(v)
+	var rows []T
+	if q.filter.empty() && !q.faults {
+		rows = slices.Clone(all)
+	} else {
+		for _, row := range all {
+			if t.passes(row, &q) {
+				rows = append(rows, row)
+			}
+		}
+	}
+	if q.order > 0 {
+		compare := t.columns[q.order-1].compare
+		slices.SortFunc(rows, func(a, b T) int {
+			if c := compare(a, b); c != 0 {
+				return c
+			}
+			return cmp.Compare(t.id(a), t.id(b))
+		})
+	}
+	if q.reverse {
+		slices.Reverse(rows)
+	}
+	return arrangement[T]{q, v, time.Now(), rows, len(all)}
+}
+
+func (t *table[T]) passes(row T, q *query) bool {
+	switch {
+	case q.faults && (t.fault == nil || !t.fault(row)):
+		return false
+	case q.filter.selector == nil:
+		return q.filter.passes(t.words(row), nil)
+	}
+	return t.labels != nil && q.filter.passes("", t.labels(row))
+}
+
+// show takes new rows, and finds the cursor's row among them.
+func (t *table[T]) show(a arrangement[T]) {
+	old, had := t.row()
+	requeried := a.query != t.shown.query
+	t.shown = a
+	isCurrent := func(row T) bool { return t.id(row) == t.current }
+	switch {
+	case !had, requeried && !t.touched, !t.touched && t.fleeting != nil && t.fleeting(old):
+		t.place(0)
+	case t.cursor < len(a.rows) && isCurrent(a.rows[t.cursor]):
+	default:
+		i := slices.IndexFunc(a.rows, isCurrent)
+		if i < 0 && !requeried {
+			i, t.lost = t.cursor, time.Now()
+		}
+		t.place(i)
+	}
+}
+
+func (t *table[T]) place(i int) {
+	t.cursor, t.current = max(0, min(i, len(t.shown.rows)-1)), ""
+	if row, ok := t.row(); ok {
+		t.current = t.id(row)
+	}
+}
+
+func (t *table[T]) row() (row T, ok bool) {
+	if t.cursor >= len(t.shown.rows) {
+		return row, false
+	}
+	return t.shown.rows[t.cursor], true
+}
+
+func (t *table[T]) move(down, _ int) {
+	if down != 0 {
+		t.touched, t.lost = true, time.Time{}
+		t.place(t.cursor + down)
+	}
+}
+
+func (t *table[T]) subject() subject {
+	if row, ok := t.row(); ok {
+		return t.about(row)
+	}
+	return subject{}
+}
+
+func (t *table[T]) toggleMark() {
+	if t.current == "" {
+		return
+	}
+	if t.marks == nil {
+		t.marks = map[string]bool{}
+	}
+	t.marks[t.current] = !t.marks[t.current]
+	maps.DeleteFunc(t.marks, func(_ string, marked bool) bool { return !marked })
+	t.move(1, 0)
+}
+
+// marked returns the marked rows that still exist and pass the filter.
+func (t *table[T]) marked() (out []subject) {
+	if len(t.marks) == 0 {
+		return nil
+	}
+	for _, row := range t.shown.rows {
+		if t.marks[t.id(row)] {
+			out = append(out, t.about(row))
+		}
+	}
+	return out
+}
+
+func (t *table[T]) sortBy(key string) bool {
+	n := len(t.columns)
+	for step := 1; step <= n; step++ {
+		i := (t.order - 1 + step) % n
+		if key == "<" {
+			i = (max(t.order, 1) - 1 - step + n) % n
+		}
+		if c := t.columns[i]; c.compare != nil && (c.key == key || key == "<" || key == ">") {
+			t.order, t.reverse = i+1, t.order == i+1 && !t.reverse
+			t.touched = false
+			return true
+		}
+	}
+	return false
+}
