@@ -27,7 +27,7 @@ func Convert(in Input) (objects []unstructured.Unstructured, notes []string, err
 			r.note(d, "dropped, since it describes EC2: write an AKSNodeClass in its place")
 			return
 		}
-		_, ours[d] = r.classify(d)
+		_, ours[d] = r.classify(d, in.Namespace)
 		if ours[d] || d.Kind != aks.Kind && d.Kind != "NodePool" && d.Kind != "NodeClaim" && d.Kind != "Provisioner" {
 			docs = append(docs, d)
 		} else {

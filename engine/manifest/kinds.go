@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -89,7 +90,7 @@ var kinds = map[string]kind{
 var kindNames = slices.Sorted(maps.Keys(kinds))
 
 // classify returns the kind of d, if it is one that matters and d names itself properly.
-func (r *report) classify(d *document) (kind, bool) {
+func (r *report) classify(d *document, namespace string) (kind, bool) {
 	k, known := kinds[d.Kind]
 	if gvk := d.gvk(); !slices.Contains(k.versions, d.APIVersion) {
 		// Other projects have a NodePool or a Job too. In these groups, it is a slip.
@@ -107,7 +108,7 @@ func (r *report) classify(d *document) (kind, bool) {
 	if !k.namespaced {
 		meta.Namespace = ""
 	} else if meta.Namespace == "" {
-		meta.Namespace = corev1.NamespaceDefault
+		meta.Namespace = cmp.Or(namespace, corev1.NamespaceDefault)
 	}
 	if meta.Name == "" {
 		meta.Name = strings.TrimRight(meta.GenerateName, "-.")

@@ -21,7 +21,7 @@ import (
 // would. Notes say what was assumed or left out. Every error is the input's fault, and leaves
 // state unfit for use.
 func Load(in Input, state *cluster.State) (notes []string, err error) {
-	l := &loader{state: state, live: state.Snapshot(), seen: map[identity]origin{}, skipped: map[string]int{},
+	l := &loader{state: state, namespace: in.Namespace, live: state.Snapshot(), seen: map[identity]origin{}, skipped: map[string]int{},
 		pods: map[podKey]*cluster.Pod{}, claims: map[podKey]bool{}, assumed: map[string]bool{},
 		priorities: map[string]int32{"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}}
 	for _, n := range l.live.Nodes {
@@ -38,7 +38,8 @@ func Load(in Input, state *cluster.State) (notes []string, err error) {
 
 type loader struct {
 	report
-	state *cluster.State
+	state     *cluster.State
+	namespace string
 	// live is the state before the input. base is that with all but pods and their claims added.
 	live, base *cluster.Snapshot
 	seen       map[identity]origin
@@ -64,7 +65,7 @@ type origin struct {
 type podKey struct{ namespace, name string }
 
 func (l *loader) take(d *document) {
-	k, ok := l.classify(d)
+	k, ok := l.classify(d, l.namespace)
 	if !ok {
 		l.skipped[d.Kind]++
 		return

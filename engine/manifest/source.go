@@ -41,6 +41,8 @@ type Input struct {
 	// Paths are files, folders, or "-" for Stdin.
 	Paths []string
 	Stdin io.Reader
+	// Namespace is that of objects that name none; "default" if empty.
+	Namespace string
 }
 
 // reader hands each object of an Input to visit, in order. Only one piece is in memory at a time.
