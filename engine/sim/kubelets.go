@@ -122,6 +122,12 @@ func (k *Kubelets) Stop(node string) {
 	})
 }
 
+// SetCondition reports a condition of a node, as a node problem detector would.
+func (k *Kubelets) SetCondition(ctx context.Context, node string, condition corev1.NodeCondition) error {
+	_, err := k.report(ctx, node, condition)
+	return err
+}
+
 // ReadyNode returns a copy of node as a healthy kubelet reports it.
 func ReadyNode(node *corev1.Node) *corev1.Node {
 	node = node.DeepCopy()

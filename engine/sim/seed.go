@@ -1,12 +1,12 @@
 package sim
 
 import (
+	"encoding/json"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -63,19 +63,16 @@ func (c *Cluster) storable(obj client.Object) (*kind, client.Object, error) {
 	if k == nil {
 		return nil, nil, fmt.Errorf("%s is not served; add its CRD first", gvk)
 	}
-	clone := obj.DeepCopyObject().(client.Object)
 	if _, loose := obj.(*unstructured.Unstructured); !loose && k.goType != nil {
-		return k, clone, nil
+		return k, obj.DeepCopyObject().(client.Object), nil
 	}
-	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(clone)
+	// Through JSON, as a client sends it: runtime's converter garbles Karpenter's durations.
+	data, err := json.Marshal(obj)
 	if err != nil {
 		return nil, nil, err
 	}
-	if k.goType == nil {
-		return k, &unstructured.Unstructured{Object: fields}, nil
-	}
-	typed := k.empty()
-	return k, typed, runtime.DefaultUnstructuredConverter.FromUnstructured(fields, typed)
+	stored := k.empty()
+	return k, stored, unmarshal(data, stored)
 }
 
 func gvkOf(obj client.Object) (schema.GroupVersionKind, error) {
