@@ -177,7 +177,7 @@ func classReadiness(name string, class *aks.AKSNodeClass) (status metav1.Conditi
 	if class.DeletionTimestamp != nil {
 		return metav1.ConditionFalse, "NodeClassTerminating", subject + " is being deleted"
 	}
-	switch ready := meta.FindStatusCondition(class.Status.Conditions, "Ready"); {
+	switch ready := meta.FindStatusCondition(class.Status.Conditions, aks.ConditionReady); {
 	case ready == nil || ready.Status == metav1.ConditionUnknown || ready.ObservedGeneration != class.Generation:
 		return metav1.ConditionUnknown, "NodeClassReadinessUnknown", subject + " has not been resolved yet"
 	case ready.Status == metav1.ConditionFalse:
