@@ -2,10 +2,12 @@ package cluster
 
 import (
 	"context"
+	"maps"
 	"reflect"
 	"slices"
 	"strconv"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -21,10 +23,14 @@ func (w *Watcher) feedOf(obj client.Object) *feed {
 func (w *Watcher) wrote(obj client.Object, err error) error {
 	if f := w.feedOf(obj); f != nil && err == nil {
 		version, _ := strconv.ParseUint(obj.GetResourceVersion(), 10, 64)
+		missing := false
 		w.update(func() bool {
-			f.written = max(f.written, version)
+			f.written, missing = max(f.written, version), f.health.Standing == Missing
 			return false
 		})
+		if missing {
+			w.Recheck() // the write shows that its CRD has come
+		}
 	}
 	return err
 }
@@ -88,7 +94,15 @@ func edit[T client.Object](obj T, change func(T), send func(T, client.Patch) err
 	if reflect.DeepEqual(obj, next) {
 		return obj, nil
 	}
-	if err := send(next, client.MergeFromWithOptions(obj, client.MergeFromWithOptimisticLock{})); err != nil {
+	base := obj
+	if had := obj.GetAnnotations(); len(next.GetAnnotations()) == 0 && len(had) > 0 && had[corev1.LastAppliedConfigAnnotation] == "" {
+		// The patch would drop the whole map, and with it kubectl's annotation, which the State has trimmed.
+		kept := map[string]string{corev1.LastAppliedConfigAnnotation: ""}
+		base = obj.DeepCopyObject().(T)
+		maps.Copy(base.GetAnnotations(), kept)
+		next.SetAnnotations(kept)
+	}
+	if err := send(next, client.MergeFromWithOptions(base, client.MergeFromWithOptimisticLock{})); err != nil {
 		return obj, err
 	}
 	return next, nil

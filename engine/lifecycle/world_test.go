@@ -289,7 +289,9 @@ func (m *memoryCloud) vm(claim string) (found vm) {
 }
 
 func (m *memoryCloud) called(prefix string) (calls []string) {
-	m.with(func() { calls = without(slices.Clone(m.calls), func(c string) bool { return !strings.HasPrefix(c, prefix) }) })
+	m.with(func() {
+		calls = without(slices.Clone(m.calls), func(c string) bool { return !strings.HasPrefix(c, prefix) })
+	})
 	return calls
 }
 
