@@ -20,32 +20,35 @@ import (
 func Convert(in Input) (objects []unstructured.Unstructured, notes []string, err error) {
 	var r report
 	var docs []*document
-	ours := map[*document]bool{}
 	read(in, &r, func(d *document) {
 		d.data = d.data.Clone()
-		if d.gvk().Group == awsGroup {
-			r.note(d, "dropped, since it describes EC2: write an AKSNodeClass in its place")
-			return
-		}
-		_, ours[d] = r.classify(d, in.Namespace)
-		if ours[d] || d.Kind != aks.Kind && d.Kind != "NodePool" && d.Kind != "NodeClaim" && d.Kind != "Provisioner" {
+		if _, ours := r.classify(d, in.Namespace); ours {
 			docs = append(docs, d)
+		} else if d.gvk().Group == awsGroup {
+			r.note(d, "dropped, since it describes EC2: write an AKSNodeClass in its place")
 		} else {
-			docs = append(docs, &document{data: d.data}) // another project's kind of that name
+			// Without its header nothing below takes it for a kind of ours, whatever it is called.
+			docs = append(docs, &document{file: d.file, line: d.line, data: d.data})
 		}
 	})
 	if len(docs) == 0 && len(r.errs) == 0 {
 		r.fail(errors.New("the input holds nothing to convert"))
 	}
 	for _, d := range r.upgrade(docs, nil) {
+		k, ours := kinds[d.Kind]
+		var shape any = new(tree)
+		if ours && k.stage != custom {
+			shape = k.new()
+		}
+		r.decode(d, shape)
 		fields := d.tree()
+		fallback(fields, "apiVersion", d.APIVersion) // the items of a PodList have neither
+		fallback(fields, "kind", d.Kind)
 		if d.Kind == "NodePool" {
 			r.fromAWS(d, fields)
 		}
 		r.renameOldKeys(d, fields)
-		if k := kinds[d.Kind]; ours[d] && k.stage != custom {
-			r.decode(d, k.new())
-		} else if ours[d] || d.Kind == aks.Kind {
+		if k.stage == custom {
 			d.setTree(fields)
 			r.accept(d)
 		}
@@ -147,8 +150,8 @@ func (r *report) mapRequirement(d *document, req tree) bool {
 		return true
 	case name == "instance-category" && len(families) > 0:
 		req["key"], req["values"] = aks.LabelSKUFamily, families
-		if least, ok := req["minValues"].(float64); ok {
-			req["minValues"] = min(least, float64(len(families)))
+		if least, ok := req["minValues"].(int64); ok {
+			req["minValues"] = min(least, int64(len(families)))
 		}
 		r.note(d, "%s became %s, the nearest families", was, describe(aks.LabelSKUFamily, families))
 		return true

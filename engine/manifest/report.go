@@ -22,7 +22,7 @@ type report struct {
 
 func (r *report) fail(errs ...error) {
 	for _, err := range errs {
-		if err != nil && !r.full() {
+		if err != nil && !r.full() && !slices.ContainsFunc(r.errs, func(e error) bool { return e.Error() == err.Error() }) {
 			r.errs = append(r.errs, err)
 		}
 	}

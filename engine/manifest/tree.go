@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
+	kjson "sigs.k8s.io/json"
 )
 
 // tree is an object as untyped JSON. Upgrades work on it because they must keep what the user
@@ -11,7 +12,8 @@ import (
 type tree = map[string]any
 
 func (d *document) tree() (fields tree) {
-	_ = json.Unmarshal(d.data, &fields, lenient) // it is an object; a number out of range fails again when decoded
+	// Unlike the other decoders, this one keeps whole numbers as int64, so none loses digits.
+	_ = kjson.UnmarshalCaseSensitivePreserveInts(d.data, &fields) // it is an object; a number out of range fails again when decoded
 	return fields
 }
 

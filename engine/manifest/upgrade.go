@@ -24,7 +24,7 @@ func (r *report) upgrade(docs []*document, live cluster.Objects[*aks.AKSNodeClas
 		classes[class.Name] = &document{data: data}
 	}
 	for _, d := range docs {
-		if d.Kind == aks.Kind {
+		if d.Kind == aks.Kind && r.decode(d, new(tree)) {
 			r.upgradeClass(d)
 			classes[d.Metadata.Name] = d
 		}
