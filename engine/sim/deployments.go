@@ -133,6 +133,9 @@ func (c *Cluster) syncReplicaSet(e *entry) {
 	for range min(missing, burst) {
 		c.insert(c.pods, podFrom(&rs.Spec.Template, rs, replicaSetKind))
 	}
+	if missing > burst {
+		c.queueSync(c.replicaSets, keyOf(rs), 0)
+	}
 	if missing < 0 {
 		slices.SortFunc(pods, func(a, b *entry) int { return cmp.Or(cmp.Compare(worth(a.pod()), worth(b.pod())), byAge(b, a)) })
 		for _, surplus := range pods[:min(-missing, len(pods))] {

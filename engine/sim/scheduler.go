@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,9 +35,11 @@ func (s *scheduler) init(c *Cluster) {
 	*s = scheduler{cluster: c, hosts: map[string]*host{}, waiting: map[*entry]struct{}{}, pinned: index[string]{}, repelling: map[*entry]struct{}{}}
 }
 
-func (s *scheduler) queue() {
+func (s *scheduler) queue() { s.queueAfter(pace(len(s.waiting))) }
+
+func (s *scheduler) queueAfter(delay time.Duration) {
 	if len(s.waiting) > 0 {
-		s.cluster.later("schedule", types.NamespacedName{}, pace(len(s.waiting))/5, s.pass)
+		s.cluster.later("schedule", types.NamespacedName{}, delay, s.pass)
 	}
 }
 
@@ -89,7 +92,7 @@ func (s *scheduler) podChanged(e *entry, was, is *corev1.Pod) {
 	}
 }
 
-// pass tries every waiting pod. It stops after a burst of writes, each of which has queued another pass.
+// pass tries every waiting pod. After a burst of writes it lets others have the lock, and then goes on.
 func (s *scheduler) pass() {
 	// Replicas are alike, so once one has found no node the others need not look.
 	failed := map[types.UID]string{}
@@ -119,6 +122,7 @@ func (s *scheduler) pass() {
 			continue
 		}
 		if writes++; writes == burst {
+			s.queueAfter(0)
 			return
 		}
 	}
