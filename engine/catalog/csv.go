@@ -169,6 +169,9 @@ func ReadCSV(r io.Reader, region string) (*Catalog, error) {
 
 func readHeader(row []string) ([]string, error) {
 	for i, cell := range row {
+		if strings.Contains(cell, "\r") {
+			return nil, errors.New("the lines end in CR alone; save the file as CSV UTF-8, not as Macintosh CSV")
+		}
 		row[i] = strings.Join(strings.Fields(strings.ToLower(strings.ReplaceAll(cell, "-", " "))), "_")
 	}
 	if strings.ContainsAny(row[0], ";|") || len(row) == 1 {
@@ -206,6 +209,9 @@ func (s *Size) readRow(header, row []string, region string) error {
 	}
 	if !labelValue.MatchString(s.Name) {
 		return fmt.Errorf("name is %q: write a size such as Standard_D4s_v5", s.Name)
+	}
+	if strings.EqualFold(s.Name, "total") {
+		return errors.New("a row of totals would be read as one huge size; remove it")
 	}
 	if s.VCPUs == 0 || s.MemoryGiB == 0 {
 		return fmt.Errorf("%s needs vcpus and memory_gib above 0", s.Name)

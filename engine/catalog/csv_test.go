@@ -81,6 +81,8 @@ func TestCSVErrorsNameTheLineAndTheCause(t *testing.T) {
 		header + "a,2.5,4,1\n":                  "whole number",
 		header + "a,2,4,NaN\n":                  `on_demand_usd is "NaN"`,
 		header + "a,2,4,-1\n":                   `on_demand_usd is "-1"`,
+		header + "Total,64,256,3\n":             "row of totals",
+		"name,vcpus\ra,2\r":                     "CR alone",
 		header + "a,0,4,1\n":                    "above 0",
 		header + "a,2\n":                        "line 2: has 2 cells",
 		header + "a,2,4,1\na,2,4,2\n":           "line 3: a is also on line 2",
