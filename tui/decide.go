@@ -48,7 +48,8 @@ func fixed(intents ...view.Intent) func() ([]view.Intent, error) {
 }
 
 // targets returns the marked rows or else the selected one, or says why a key must not act on them.
-func (m *model) targets() ([]subject, string) {
+// stops is true of a key that could also be meant for a running proposal.
+func (m *model) targets(stops bool) ([]subject, string) {
 	switch s := m.screen().(type) {
 	case *page:
 		if s.gone {
@@ -59,7 +60,7 @@ func (m *model) targets() ([]subject, string) {
 			marked := s.marked()
 			return marked, unless(len(marked) > 0, "The marked rows have gone; esc clears the marks.")
 		}
-		if time.Since(s.state().lost) < reactionTime {
+		if l := s.state(); time.Since(l.lost) < reactionTime || stops && time.Since(l.passed) < reactionTime {
 			return nil, "The selected row has just gone. Look at the cursor, and press again."
 		}
 	}
@@ -69,7 +70,9 @@ func (m *model) targets() ([]subject, string) {
 // proposals returns those that a key means, and that pass: the selected ones, else those that the
 // selection leads to, else the only one that waits.
 func (m *model) proposals(pass func(*view.Proposal) bool) (found []*view.Proposal, why string) {
-	targets, why := m.targets()
+	var running view.Proposal
+	running.Status.Phase = view.Running
+	targets, why := m.targets(pass(&running))
 	if why != "" {
 		return nil, why
 	}

@@ -142,6 +142,14 @@ func zone(label string) string {
 	return label
 }
 
+// shortZone leaves out the region, which the banner gives.
+func shortZone(label string) string {
+	if i := strings.LastIndexByte(label, '-'); i >= 0 {
+		return "zone " + label[i+1:]
+	}
+	return zone(label)
+}
+
 func offering(o view.Offering) line {
 	return dotted(text(bold, cmp.Or(o.InstanceType, "size unknown")), capacity(o.CapacityType), text(dim, zone(o.Zone)))
 }

@@ -25,7 +25,8 @@ func text(s style, words string) line {
 	if words == "" {
 		return nil
 	}
-	words = view.Clean(words)
+	// Terminals disagree on whether the emoji selector widens the character before it.
+	words = strings.ReplaceAll(view.Clean(words), "\ufe0f", "")
 	return line{{words, ansi.StringWidth(words), s}}
 }
 

@@ -49,8 +49,9 @@ type session struct {
 
 	tabs []tab
 	tab  int
-	// pages lie over the tab, the last on top.
+	// pages lie over the tab, the last on top. front is the screen that was last refreshed.
 	pages   []screen
+	front   screen
 	dialog  *dialog
 	inflate inflater
 	lessons lessons
@@ -92,7 +93,7 @@ func (m *model) Init() tea.Cmd {
 	if m.askBackground {
 		ask = m.emit(ansi.RequestBackgroundColor)
 	}
-	return tea.Batch(ask, m.screen().refresh(m), m.watch())
+	return tea.Batch(ask, m.refresh(), m.watch())
 }
 
 // watch waits for a reason to draw again. The engine never waits for the console.
@@ -167,7 +168,18 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	case tea.KeyMsg:
 		cmd = m.input(msg)
 	}
-	return m, tea.Batch(cmd, m.screen().refresh(m))
+	return m, tea.Batch(cmd, m.refresh())
+}
+
+func (m *model) refresh() tea.Cmd {
+	s := m.screen()
+	cmd := s.refresh(m)
+	// No key was meant for a row that went while its list was out of sight.
+	if l, ok := s.(lister); ok && s != m.front {
+		l.state().slips = slips{}
+	}
+	m.front = s
+	return cmd
 }
 
 // input splits keys that arrived joined. A paste is only ever text.
@@ -193,7 +205,7 @@ func (m *model) input(msg tea.KeyMsg) tea.Cmd {
 	var cmds []tea.Cmd
 	for i, key := range keys {
 		if i > 0 && m.prompt == nil {
-			cmds = append(cmds, m.screen().refresh(m))
+			cmds = append(cmds, m.refresh())
 		}
 		cmds = append(cmds, m.press(key))
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/joiner-aks/joiner/engine/view"
 )
@@ -76,7 +75,7 @@ func (nm *nodeMap) move(down, right int) {
 			}
 		}
 	}
-	nm.touched, nm.lost = true, time.Time{}
+	nm.touched, nm.slips = true, slips{}
 	nm.place(target)
 }
 

@@ -159,7 +159,7 @@ func describeNode(n *view.Node, width int) []line {
 		return cat(gauge(pct, 20), textf(dim, "  %s of %s requested", used, of))
 	}
 	facts := slices.Concat(
-		fact("Is", dotted(status(n), offering(n.Offering), price(n.PricePerHour))),
+		fact("Status", dotted(status(n), offering(n.Offering), price(n.PricePerHour))),
 		prose("Why", whyStyle(n), n.Why, w),
 		prose("Drifted", warn, n.Drift, w),
 		fact("Stages", stages(n)),

@@ -129,7 +129,7 @@ func progress(v *view.View, p *view.Proposal, width int) (out []line) {
 // picture draws what there is before a change beside what there is after it, most entries of each.
 func picture(v *view.View, c *view.Change, width, most int) []line {
 	const arrow = 5
-	leftWidth := min(36, (width-arrow)*2/5)
+	leftWidth := min(38, max(width-arrow-41, width/3))
 	var before, after [][]line
 	for _, n := range c.Remove[:min(len(c.Remove), most+1)] {
 		fill := line(nil)
@@ -137,8 +137,8 @@ func picture(v *view.View, c *view.Change, width, most int) []line {
 			fill = bar(warn, cpuPercent(live), 5)
 		}
 		before = append(before, []line{
-			spread(cat(text(bad|bold, "- "), text(plain, n.Node).squeeze(leftWidth-11)), price(n.PricePerHour).in(dim), leftWidth),
-			cat(gap(2), spaced(fill, text(dim, shortSize(n.InstanceType)), text(dim, count(n.Pods, "pod"))))})
+			spaced(text(bad|bold, "-"), text(plain, n.Node).squeeze(leftWidth-8), fill),
+			cat(gap(2), spaced(text(dim, shortSize(n.InstanceType)), text(dim, count(n.Pods, "pod")), price(n.PricePerHour).in(dim)))})
 	}
 	waiting, arriving := tally{}, tally{}
 	for _, move := range c.Moves {
@@ -154,7 +154,7 @@ func picture(v *view.View, c *view.Change, width, most int) []line {
 	}
 	for _, l := range c.Launch[:min(len(c.Launch), most+1)] {
 		after = append(after, []line{
-			spaced(text(good|bold, "+"), textf(bold, "%d × %s", l.Count, l.InstanceType), capacity(l.CapacityType), text(dim, zone(l.Zone))),
+			spaced(text(good|bold, "+"), textf(bold, "%d × %s", l.Count, l.InstanceType), capacity(l.CapacityType), text(dim, shortZone(l.Zone))),
 			cat(gap(2), text(dim, "cpu "), bar(good, l.CPUPercent, 5), textf(plain, " %d%%", l.CPUPercent),
 				text(dim, " mem "), bar(good, l.MemoryPercent, 5), textf(plain, " %d%% ", l.MemoryPercent), price(l.PricePerHour).in(dim))})
 	}

@@ -55,7 +55,7 @@ func sizeTable() *table[*view.Size] {
 func zones(s *view.Size) string {
 	short := make([]string, len(s.Zones))
 	for i, z := range s.Zones {
-		short[i] = z[strings.LastIndexByte(z, '-')+1:]
+		short[i] = strings.TrimPrefix(shortZone(z), "zone ")
 	}
 	return strings.Join(short, ",")
 }

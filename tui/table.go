@@ -45,11 +45,19 @@ type list struct {
 	query
 	wide        bool
 	cursor, top int
-	// current is the ID of the row under the cursor, and lost is when such a row last vanished.
+	// current is the ID of the row under the cursor.
 	current string
-	lost    time.Time
+	slips
 	touched bool
 	marks   map[string]bool
+}
+
+// slips says when the cursor last left a row by itself, since a key may be on its way to that row.
+type slips struct {
+	// lost is when the row vanished, or stopped holding the cursor; firm is when it last held it.
+	lost, firm time.Time
+	// passed is when the cursor left a running proposal, which can be stopped but not approved.
+	passed time.Time
 }
 
 // A query says which rows to show, in which order.
@@ -163,9 +171,17 @@ func (t *table[T]) show(a arrangement[T]) {
 	requeried := a.query != t.shown.query
 	t.shown = a
 	isCurrent := func(row T) bool { return t.id(row) == t.current }
+	fleeting := had && !t.touched && t.fleeting != nil && t.fleeting(old)
+	if had && !fleeting {
+		t.firm = time.Now()
+	}
 	switch {
-	case !had, requeried && !t.touched, !t.touched && t.fleeting != nil && t.fleeting(old):
+	case !had, requeried && !t.touched:
 		t.place(0)
+	case fleeting:
+		if t.place(0); t.current != t.id(old) && t.about(old).proposal != nil {
+			t.lost, t.passed = t.firm, time.Now()
+		}
 	case t.cursor < len(a.rows) && isCurrent(a.rows[t.cursor]):
 	default:
 		i := slices.IndexFunc(a.rows, isCurrent)
@@ -192,7 +208,7 @@ func (t *table[T]) row() (row T, ok bool) {
 
 func (t *table[T]) move(down, _ int) {
 	if down != 0 {
-		t.touched, t.lost = true, time.Time{}
+		t.touched, t.slips = true, slips{}
 		t.place(t.cursor + down)
 	}
 }
