@@ -54,6 +54,9 @@ type Node struct {
 	Labels map[string]string
 	// Prepaid is true if a reservation covers the node.
 	Prepaid bool
+
+	// needs is what its pods asked for, with the domains and preferences that they were given.
+	needs []selection
 }
 
 // Placement is pods that go to a node that exists or is on its way.
@@ -69,6 +72,25 @@ type Waiting struct {
 	Reason string
 	Pools  []Obstacle
 }
+
+// The codes of obstacles.
+const (
+	CodeUnsupported = "Unsupported"
+	CodeVolume      = "Volume"
+	CodeNotReady    = "NotReady"
+	CodeStatic      = "Static"
+	CodeExcluded    = "Excluded"
+	CodeNoSizes     = "NoSizes"
+	CodeTaint       = "Taint"
+	CodeRequirement = "Requirement"
+	CodeHostPort    = "HostPort"
+	CodeTooLarge    = "TooLarge"
+	CodeSoldOut     = "SoldOut"
+	CodeMinValues   = "MinValues"
+	CodeLimit       = "Limit"
+	CodeQuota       = "Quota"
+	CodeTopology    = "Topology"
+)
 
 // Obstacle is the deciding constraint in one pool.
 type Obstacle struct {
