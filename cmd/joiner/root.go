@@ -12,6 +12,6 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
-	root.AddCommand(newConvertCommand(), newSKUsCommand())
+	root.AddCommand(newConvertCommand(), newEmulateCommand(), newSKUsCommand())
 	return root
 }

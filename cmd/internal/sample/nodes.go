@@ -1,10 +1,10 @@
 package sample
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/awslabs/operatorpkg/status"
@@ -19,20 +19,6 @@ import (
 	"github.com/joiner-aks/joiner/engine/cloud"
 	"github.com/joiner-aks/joiner/engine/sim"
 )
-
-// SystemNodes returns the three Ready nodes of the system agent pool. They take no application pods.
-func SystemNodes(cat *catalog.Catalog) []*corev1.Node {
-	var nodes []*corev1.Node
-	for i := range 3 {
-		offering := apis.Offering{InstanceType: "Standard_D4ds_v5", Zone: Zone(cat, i), CapacityType: karpv1.CapacityTypeOnDemand}
-		node := readyNode(cat, fmt.Sprintf("aks-system-20461835-vmss00000%d", i), nil, offering)
-		maps.DeleteFunc(node.Labels, func(key, _ string) bool { return strings.HasPrefix(key, "karpenter.") })
-		node.Labels[aks.LabelMode], node.Labels[aks.LabelAgentPool] = "system", "system"
-		node.Spec.Taints = []corev1.Taint{criticalAddonsOnly}
-		nodes = append(nodes, node)
-	}
-	return nodes
-}
 
 // Zone deals out the region's three zones in turn.
 func Zone(cat *catalog.Catalog, turn int) string { return cat.ZoneLabel(fmt.Sprint(1 + turn%3)) }
@@ -72,6 +58,8 @@ func (m Managed) Objects(cat *catalog.Catalog) (*karpv1.NodeClaim, *corev1.Node)
 		Finalizers:      []string{karpv1.TerminationFinalizer},
 		OwnerReferences: ownedBy("NodePool", m.Pool),
 	}
+	classSpec, _ := json.Marshal(m.Class.Spec) // plain data, which cannot fail
+	claim.Annotations[apis.ClassSpecAnnotation] = string(classSpec)
 	delete(claim.Labels, corev1.LabelHostname)
 	claim.Spec.Requirements = append(claim.Spec.Requirements, karpv1.NodeSelectorRequirementWithMinValues{
 		Key: corev1.LabelInstanceTypeStable, Operator: corev1.NodeSelectorOpIn, Values: []string{m.Offering.InstanceType},

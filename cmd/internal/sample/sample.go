@@ -16,7 +16,8 @@ import (
 // The label that pool default gives its nodes, and that the sample workloads select.
 const intentKey, intentApps = "intent", "apps"
 
-var criticalAddonsOnly = corev1.Taint{Key: "CriticalAddonsOnly", Value: "true", Effect: corev1.TaintEffectNoSchedule}
+// CriticalAddonsOnly keeps application pods off system nodes.
+var CriticalAddonsOnly = corev1.Taint{Key: "CriticalAddonsOnly", Value: "true", Effect: corev1.TaintEffectNoSchedule}
 
 // Pools returns the two NodePools that NAP installs, each after its node class.
 func Pools() []client.Object {
@@ -26,29 +27,32 @@ func Pools() []client.Object {
 // DefaultPool returns NAP's pool default, labelled intent=apps. It gives up
 // nodes after seconds and half of them at once, so that a demo is quick.
 func DefaultPool() *karpv1.NodePool {
-	pool := napPool("default", "50%")
+	pool := napPool("default", "default", karpv1.CapacityTypeOnDemand, "50%")
 	pool.Spec.Template.Labels = map[string]string{aks.LabelMode: "user", intentKey: intentApps}
 	return pool
 }
 
 func systemSurgePool() *karpv1.NodePool {
-	pool := napPool("system-surge", "30%")
+	pool := napPool("system-surge", "system-surge", karpv1.CapacityTypeOnDemand, "30%")
 	pool.Spec.Template.Labels = map[string]string{aks.LabelMode: "system"}
-	pool.Spec.Template.Spec.Taints = []corev1.Taint{criticalAddonsOnly}
+	pool.Spec.Template.Spec.Taints = []corev1.Taint{CriticalAddonsOnly}
 	return pool
 }
 
-func napPool(name, budget string) *karpv1.NodePool {
+// SpotPool returns a pool of spot nodes of class default. Sample workloads do not select it.
+func SpotPool() *karpv1.NodePool { return napPool("spot", "default", karpv1.CapacityTypeSpot, "50%") }
+
+func napPool(name, class, capacityType, budget string) *karpv1.NodePool {
 	is := func(key, value string) karpv1.NodeSelectorRequirementWithMinValues {
 		return karpv1.NodeSelectorRequirementWithMinValues{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{value}}
 	}
 	return &karpv1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: karpv1.NodePoolSpec{
 		Template: karpv1.NodeClaimTemplate{Spec: karpv1.NodeClaimTemplateSpec{
-			NodeClassRef: &karpv1.NodeClassReference{Group: aks.GroupVersion.Group, Kind: aks.Kind, Name: name},
+			NodeClassRef: &karpv1.NodeClassReference{Group: aks.GroupVersion.Group, Kind: aks.Kind, Name: class},
 			ExpireAfter:  karpv1.MustParseNillableDuration("Never"),
 			Requirements: []karpv1.NodeSelectorRequirementWithMinValues{
 				is(corev1.LabelArchStable, "amd64"), is(corev1.LabelOSStable, "linux"),
-				is(karpv1.CapacityTypeLabelKey, karpv1.CapacityTypeOnDemand), is(aks.LabelSKUFamily, "D"),
+				is(karpv1.CapacityTypeLabelKey, capacityType), is(aks.LabelSKUFamily, "D"),
 			},
 		}},
 		Disruption: karpv1.Disruption{
