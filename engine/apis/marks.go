@@ -27,6 +27,9 @@ const (
 	// value, is about to remove. A running Karpenter strips its own taint from nodes
 	// that it did not choose, so joiner has one of its own.
 	LeavingTaint = "joiner.sh/leaving"
+	// ReservedTaint (NoSchedule), with the claim's name as its value, keeps a new node for the
+	// pods that it was bought for until they are bound. Those pods are given its toleration.
+	ReservedTaint = "joiner.sh/reserved"
 )
 
 // The Lease whose holder acts.

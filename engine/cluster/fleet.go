@@ -130,7 +130,8 @@ func (f *fleet) setPod(k key, p *Pod) bool {
 
 func (p *Pod) same(o *Pod) bool {
 	return p.Key == o.Key && p.UID == o.UID && p.Node == o.Node && p.Nominated == o.Nominated && p.Ready == o.Ready &&
-		p.Unschedulable == o.Unschedulable && p.Started.Equal(o.Started) && p.Deleting.Equal(o.Deleting) && slices.Equal(p.Claims, o.Claims)
+		p.Unschedulable == o.Unschedulable && p.Started.Equal(o.Started) && p.Deleting.Equal(o.Deleting) &&
+		slices.Equal(p.Claims, o.Claims) && slices.Equal(p.Invited, o.Invited)
 }
 
 func comparePod(p *Pod, k key) int { return key{p.Namespace, p.Name}.compare(k) }

@@ -88,7 +88,7 @@ func (n *Node) Movable() (pods []*Pod) {
 // Transient reports whether a taint is one that a starting node loses by itself.
 func Transient(t corev1.Taint) bool {
 	switch t.Key {
-	case corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, karpv1.UnregisteredTaintKey,
+	case corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, karpv1.UnregisteredTaintKey, apis.ReservedTaint,
 		"node.cloudprovider.kubernetes.io/uninitialized":
 		return true
 	}

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/joiner-aks/joiner/engine/apis"
 )
 
 // Pod is what joiner keeps of a pod that has not finished.
@@ -25,6 +27,9 @@ type Pod struct {
 	Node, Nominated string
 	// Claims names its PersistentVolumeClaims, generic ephemeral ones included.
 	Claims []string
+	// Invited names the NodeClaims whose apis.ReservedTaint it tolerates, while it is unbound.
+	// Those tolerations are no part of its Shape.
+	Invited []string
 	// Deleting is the deletion timestamp, or zero.
 	Created, Started, Deleting time.Time
 	Ready                      bool
@@ -116,6 +121,11 @@ func NewPod(in *corev1.Pod) *Pod {
 			p.Unschedulable = c.Reason == corev1.PodReasonUnschedulable && p.Node == ""
 		}
 	}
+	for _, t := range in.Spec.Tolerations {
+		if isInvitation(t) && p.Node == "" {
+			p.Invited = append(p.Invited, t.Value)
+		}
+	}
 	for _, v := range in.Spec.Volumes {
 		if v.PersistentVolumeClaim != nil {
 			p.Claims = append(p.Claims, v.PersistentVolumeClaim.ClaimName)
@@ -138,6 +148,9 @@ func ShapeOf(in *corev1.Pod) *Shape {
 		DoNotDisrupt: in.Annotations[karpv1.DoNotDisruptAnnotationKey],
 	}
 	s.Requests.Pods = 1
+	if slices.ContainsFunc(s.Tolerations, isInvitation) {
+		s.Tolerations = slices.DeleteFunc(slices.Clone(s.Tolerations), isInvitation)
+	}
 	if s.Daemon() {
 		s.Affinity = nil // pins each pod to its own node, which would make every shape differ
 	}
@@ -158,6 +171,8 @@ func ShapeOf(in *corev1.Pod) *Shape {
 	s.Key = s.digest()
 	return s
 }
+
+func isInvitation(t corev1.Toleration) bool { return t.Key == apis.ReservedTaint && t.Value != "" }
 
 func ownerOf(in *corev1.Pod) Owner {
 	ref := metav1.GetControllerOfNoCopy(in)

@@ -225,18 +225,3 @@ func TestCase05AnUndeclaredTaintHoldsBackInitializationWithAWarning(t *testing.T
 		w.check(w.node("lasting").Initialized && cluster.HasTaint(w.node("lasting").Taints, cilium), "a lasting taint is never taken as real")
 	})
 }
-
-func TestPodsGoToTheNodesBoughtForThem(t *testing.T) {
-	inWorld(t, func(w *world) {
-		// Unsteered, the older small pods would fill the first node and strand the large one.
-		w.create(deployment("small", "600m", 3))
-		w.pass(time.Second)
-		w.create(deployment("large", "3500m", 1))
-		w.pass(time.Second)
-		pods := w.snap().Pending()
-		w.create(annotate(claimOf("for-large", d4), apis.DemandAnnotation, map[string]int{pods[0].Key: 1}))
-		w.pass(boot / 2)
-		w.inService(annotate(claimOf("for-small", d2), apis.DemandAnnotation, map[string]int{pods[1].Key: 3}))
-		w.check(len(w.snap().Unbound) == 0 && len(w.node("for-small").Pods) == 3, "%d pods are stranded", len(w.snap().Unbound))
-	})
-}

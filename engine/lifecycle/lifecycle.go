@@ -40,7 +40,7 @@ type controller struct {
 
 	nodes    *tasks[nodeInputs, nodeMemory]
 	finishes *tasks[none, none]
-	opener   *tasks[openInputs, none]
+	steering *tasks[*cluster.Snapshot, idleSince]
 	pools    *tasks[poolInputs, time.Time]
 	classes  *tasks[classInputs, none]
 	tags     *tasks[*aks.AKSNodeClass, none]
@@ -84,7 +84,7 @@ func newController(cfg Config) *controller {
 	r := newRunner(cfg.Log)
 	return &controller{Config: cfg, began: time.Now(), failures: newFailures(cfg.Catalog), runner: r,
 		nodes: newTasks[nodeInputs, nodeMemory](r, "node"), finishes: newTasks[none, none](r, "bootstrap"),
-		opener: newTasks[openInputs, none](r, "registration"), pools: newTasks[poolInputs, time.Time](r, "pool"),
+		steering: newTasks[*cluster.Snapshot, idleSince](r, "steering"), pools: newTasks[poolInputs, time.Time](r, "pool"),
 		classes: newTasks[classInputs, none](r, "node class"), tags: newTasks[*aks.AKSNodeClass, none](r, "tags"),
 		garbage: newTasks[none, sightings](r, "garbage collection")}
 }
@@ -92,7 +92,7 @@ func newController(cfg Config) *controller {
 // pass starts the work that snap calls for, and returns when a task is next due, or zero.
 func (c *controller) pass(ctx context.Context, snap *cluster.Snapshot) time.Time {
 	usage := map[string]poolUsage{}
-	var starting []*cluster.Node
+	var arriving []*cluster.Node
 	for _, n := range snap.Nodes {
 		if n.Claim == nil {
 			if abandoned(n) {
@@ -107,7 +107,7 @@ func (c *controller) pass(ctx context.Context, snap *cluster.Snapshot) time.Time
 			usage[n.Pool] = usage[n.Pool].plus(n)
 		}
 		if !n.Deleting && !n.Initialized {
-			starting = append(starting, n)
+			arriving = append(arriving, n)
 		}
 		if !settled(n) {
 			c.offerNode(ctx, snap, n, string(n.Claim.UID))
@@ -118,7 +118,7 @@ func (c *controller) pass(ctx context.Context, snap *cluster.Snapshot) time.Time
 			})
 		}
 	}
-	c.offerOpening(ctx, snap, starting)
+	c.offerSteering(ctx, snap, arriving)
 	c.offerClasses(ctx, snap)
 	c.offerPools(ctx, snap, usage)
 	c.garbage.offer(ctx, "", "", none{}, c.collect)

@@ -36,8 +36,7 @@ func since(n *cluster.Node, conditionType string) time.Time {
 	return n.Created
 }
 
-// register ties a Node to its claim. The taint of a node that was bought for particular pods
-// is lifted by the opener, and of any other here.
+// register ties a Node to its claim and lets pods on to it.
 func (c *controller) register(ctx context.Context, snap *cluster.Snapshot, n *cluster.Node) (time.Duration, error) {
 	if n.Object == nil || n.Object.Spec.ProviderID == "" {
 		if left := time.Until(since(n, karpv1.ConditionTypeLaunched).Add(registrationTimeout)); left > 0 {
@@ -49,17 +48,18 @@ func (c *controller) register(ctx context.Context, snap *cluster.Snapshot, n *cl
 		return 0, c.fail(ctx, n.Claim, karpv1.ConditionTypeRegistered, reason, cause)
 	}
 	node, err := amend(ctx, c.Watcher, n.Object, func(node *corev1.Node) {
-		if !attached(node, n.Claim) {
-			if !slices.ContainsFunc(node.Spec.Taints, isUnregistered) {
-				c.Events.Warning(events.Claim(n.Claim), "UnregisteredTaintMissing", "Node "+node.Name+" joined without the taint "+karpv1.UnregisteredTaintKey)
-			}
-			attach(node, n.Claim)
+		if attached(node, n.Claim) {
+			return
 		}
-		if len(n.Demand) == 0 {
-			open(node)
+		if !slices.ContainsFunc(node.Spec.Taints, isUnregistered) {
+			c.Events.Warning(events.Claim(n.Claim), "UnregisteredTaintMissing", "Node "+node.Name+" joined without the taint "+karpv1.UnregisteredTaintKey)
+		}
+		attach(node, n.Claim)
+		if contested(snap, n) {
+			addTaints(node, reservationFor(n.Claim))
 		}
 	})
-	if err != nil || !opened(node) {
+	if err != nil {
 		return 0, err
 	}
 	_, err = c.report(ctx, n.Claim, func(claim *karpv1.NodeClaim) {
@@ -94,6 +94,8 @@ func attach(node *corev1.Node, claim *karpv1.NodeClaim) {
 	if node.Labels[karpv1.NodeDoNotSyncTaintsLabelKey] != "true" {
 		addTaints(node, slices.Concat(claim.Spec.Taints, claim.Spec.StartupTaints)...)
 	}
+	node.Spec.Taints = without(node.Spec.Taints, isUnregistered)
+	metav1.SetMetaDataLabel(&node.ObjectMeta, karpv1.NodeRegisteredLabelKey, "true")
 }
 
 func addTaints(node *corev1.Node, taints ...corev1.Taint) {
@@ -106,18 +108,13 @@ func addTaints(node *corev1.Node, taints ...corev1.Taint) {
 
 func isUnregistered(t corev1.Taint) bool { return t.Key == karpv1.UnregisteredTaintKey }
 
-// open lets pods on to the node.
-func open(node *corev1.Node) {
-	node.Spec.Taints = without(node.Spec.Taints, isUnregistered)
-	metav1.SetMetaDataLabel(&node.ObjectMeta, karpv1.NodeRegisteredLabelKey, "true")
-}
-
-func opened(node *corev1.Node) bool { return node.Labels[karpv1.NodeRegisteredLabelKey] == "true" }
-
 // initialize marks a node as in service once nothing is left that would go by itself.
 func (c *controller) initialize(ctx context.Context, n *cluster.Node) (time.Duration, error) {
 	registered := since(n, karpv1.ConditionTypeRegistered)
 	reason, message := starting(n)
+	if reason == "" && slices.ContainsFunc(n.Object.Spec.Taints, isReservation) {
+		reason, message = "KnownEphemeralTaintsExist", "the node is reserved until the pods that it was bought for are bound"
+	}
 	wait := time.Until(later(registered, c.began).Add(initializationTimeout))
 	if taints := n.Undeclared(); len(taints) > 0 {
 		warning := fmt.Sprintf("the node has the taint %s, which its pool does not declare; list it under startupTaints if it goes by itself, or else under taints", taints[0].ToString())
@@ -137,7 +134,7 @@ func (c *controller) initialize(ctx context.Context, n *cluster.Node) (time.Dura
 	return 0, c.fail(ctx, n.Claim, karpv1.ConditionTypeInitialized, reason, cause)
 }
 
-// starting says what a registered node still waits for, with Karpenter's reason.
+// starting says what a registered node needs before it can take pods, with Karpenter's reason.
 func starting(n *cluster.Node) (reason, message string) {
 	if !n.Ready {
 		return "NodeNotReady", "the node is not Ready"
@@ -147,7 +144,7 @@ func starting(n *cluster.Node) (reason, message string) {
 			return "StartupTaintsExist", "the startup taint " + t.ToString() + " is still there"
 		}
 	}
-	if i := slices.IndexFunc(n.Object.Spec.Taints, cluster.Transient); i >= 0 {
+	if i := slices.IndexFunc(n.Object.Spec.Taints, func(t corev1.Taint) bool { return cluster.Transient(t) && !isReservation(t) }); i >= 0 {
 		return "KnownEphemeralTaintsExist", "the taint " + n.Object.Spec.Taints[i].ToString() + " is still there"
 	}
 	for _, wanted := range cluster.ResourcesOf(n.Claim.Spec.Resources.Requests).Extended {

@@ -85,7 +85,6 @@ func karpenters(name string) (*karpv1.NodeClaim, *corev1.Node, cloud.Instance) {
 	}
 	node := sim.ReadyNode(nodeOf(instance))
 	attach(node, claim)
-	open(node)
 	return claim, node, instance
 }
 

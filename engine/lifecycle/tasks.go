@@ -15,6 +15,10 @@ import (
 // A failed task waits for twice as long each time, within Karpenter's bounds.
 const shortestRetry, longestRetry = time.Second, time.Minute
 
+// lastWords is how long a step may run on once its task is no longer offered. The usual cause is
+// the step's own last write, which the watch can show before the reply comes.
+const lastWords = 10 * time.Second
+
 // runner owns the goroutines of all tasks. Only the loop calls its methods.
 type runner struct {
 	log     *slog.Logger
@@ -56,6 +60,12 @@ func (r *runner) collect() {
 	r.results = nil
 }
 
+func (r *runner) wakeAt(t time.Time) {
+	if !t.IsZero() && (r.next.IsZero() || t.Before(r.next)) {
+		r.next = t
+	}
+}
+
 // endPass stops and forgets the tasks that were not offered, and returns when one is next due.
 func (r *runner) endPass() (next time.Time) {
 	for _, sweep := range r.sweeps {
@@ -77,6 +87,8 @@ type task[I comparable, M any] struct {
 	inputs  I
 	memory  M
 	offered bool
+	// unwanted is when a running step was first not offered.
+	unwanted time.Time
 	// cancel is set while a step runs.
 	cancel context.CancelFunc
 	due    time.Time
@@ -89,12 +101,19 @@ func newTasks[I comparable, M any](r *runner, kind string) *tasks[I, M] {
 	ts := &tasks[I, M]{runner: r, kind: kind, byKey: map[string]*task[I, M]{}}
 	r.sweeps = append(r.sweeps, func() {
 		for key, t := range ts.byKey {
-			if !t.offered && t.cancel != nil {
-				t.cancel()
-			} else if !t.offered {
+			switch {
+			case t.offered:
+				t.offered, t.unwanted = false, time.Time{}
+			case t.cancel == nil:
 				delete(ts.byKey, key)
+			case t.unwanted.IsZero():
+				t.unwanted = time.Now()
+				fallthrough
+			case time.Since(t.unwanted) < lastWords:
+				r.wakeAt(t.unwanted.Add(lastWords))
+			default:
+				t.cancel()
 			}
-			t.offered = false
 		}
 	})
 	return ts
@@ -112,9 +131,7 @@ func (ts *tasks[I, M]) offer(ctx context.Context, key, name string, inputs I, st
 		return
 	}
 	if due := !t.due.IsZero() && !time.Now().Before(t.due); !due && (t.inputs == inputs || t.backOff > 0) {
-		if !t.due.IsZero() && (r.next.IsZero() || t.due.Before(r.next)) {
-			r.next = t.due
-		}
+		r.wakeAt(t.due)
 		return
 	}
 	ctx, cancel := context.WithCancel(ctx)
