@@ -95,7 +95,12 @@ func (s *scheduler) podChanged(e *entry, was, is *corev1.Pod) {
 // pass tries every waiting pod. After a burst of writes it lets others have the lock, and then goes on.
 func (s *scheduler) pass() {
 	// Replicas are alike, so once one has found no node the others need not look.
-	failed := map[types.UID]string{}
+	// A toleration is the one thing that can be added to a replica later.
+	type alike struct {
+		replicaSet  types.UID
+		tolerations string
+	}
+	failed := map[alike]string{}
 	writes := 0
 	for _, e := range slices.SortedFunc(maps.Keys(s.waiting), schedulingOrder) {
 		pod := e.pod()
@@ -103,13 +108,17 @@ func (s *scheduler) pass() {
 		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Kind == replicaSetKind.Kind {
 			replicaSet = owner.UID
 		}
-		why := failed[replicaSet]
+		like := alike{replicaSet: replicaSet}
+		for _, t := range pod.Spec.Tolerations {
+			like.tolerations += t.Key + "=" + t.Value + ","
+		}
+		why := failed[like]
 		var chosen *host
 		if why == "" {
 			chosen, why = s.choose(pod)
 		}
 		if chosen == nil && replicaSet != "" {
-			failed[replicaSet] = why
+			failed[like] = why
 		}
 		switch {
 		case chosen != nil:
