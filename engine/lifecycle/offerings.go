@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +13,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/apis/aks"
 	"github.com/joiner-aks/joiner/engine/catalog"
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/plan"
 )
 
 // candidates lists what may be launched for a claim, best first, or says why nothing may.
@@ -59,7 +59,7 @@ func obstacle(cat *catalog.Catalog, o apis.Offering) string {
 func nodeLabels(cat *catalog.Catalog, claim *karpv1.NodeClaim, class *aks.AKSNodeClass, o apis.Offering) map[string]string {
 	labels := cat.ClassLabels(class)
 	for _, r := range claim.Spec.Requirements {
-		key := stableKey(r.Key)
+		key := cmp.Or(karpv1.NormalizedLabels[r.Key], r.Key)
 		chosen := key == aks.LabelMode || !karpv1.WellKnownLabels.Has(key) && labels[key] == "" && key != corev1.LabelHostname
 		if chosen && r.Operator == corev1.NodeSelectorOpIn && len(r.Values) > 0 && !slices.Contains(r.Values, labels[key]) {
 			labels[key] = r.Values[0]
@@ -74,8 +74,6 @@ func nodeLabels(cat *catalog.Catalog, claim *karpv1.NodeClaim, class *aks.AKSNod
 	return labels
 }
 
-func stableKey(key string) string { return cmp.Or(karpv1.NormalizedLabels[key], key) }
-
 // allows reports whether a node's labels meet the claim's requirements and agree with its labels.
 func allows(claim *karpv1.NodeClaim, labels map[string]string) bool {
 	for key, value := range claim.Labels {
@@ -83,26 +81,6 @@ func allows(claim *karpv1.NodeClaim, labels map[string]string) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(claim.Spec.Requirements, func(r karpv1.NodeSelectorRequirementWithMinValues) bool { return !meets(r, labels) })
-}
-
-func meets(r karpv1.NodeSelectorRequirementWithMinValues, labels map[string]string) bool {
-	value, present := labels[stableKey(r.Key)]
-	switch r.Operator {
-	case corev1.NodeSelectorOpIn:
-		return present && slices.Contains(r.Values, value)
-	case corev1.NodeSelectorOpNotIn:
-		return !present || !slices.Contains(r.Values, value)
-	case corev1.NodeSelectorOpExists:
-		return present
-	case corev1.NodeSelectorOpDoesNotExist:
-		return !present
-	}
-	have, err := strconv.Atoi(value)
-	if err != nil || len(r.Values) != 1 {
-		return false
-	}
-	bound, err := strconv.Atoi(r.Values[0])
-	return err == nil && (r.Operator == corev1.NodeSelectorOpGt && have > bound || r.Operator == corev1.NodeSelectorOpLt && have < bound ||
-		r.Operator == karpv1.NodeSelectorOpGte && have >= bound || r.Operator == karpv1.NodeSelectorOpLte && have <= bound)
+	_, ok := plan.Satisfies(labels, claim.Spec.Requirements)
+	return ok
 }

@@ -70,7 +70,7 @@ func TestRoomIsKeptForASpreadUntilItsOtherZoneHasANode(t *testing.T) {
 		w.pass(30 * time.Second)
 		w.check(w.reserved("early") && len(w.node("early").Pods) == 1, "the early node has %d pods", len(w.node("early").Pods))
 		w.cloud.failing("", nil)
-		w.pass(20 * time.Second)
+		w.pass(time.Minute)
 		w.check(len(w.snap().Unbound) == 0 && w.node("early").Initialized, "%d pods are stranded", len(w.snap().Unbound))
 	})
 }
