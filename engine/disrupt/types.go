@@ -2,6 +2,8 @@
 package disrupt
 
 import (
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/joiner-aks/joiner/engine/apis"
@@ -18,6 +20,7 @@ type Action struct {
 	// Remove is every node that goes. For a roll-out that is all of them, whatever the budgets.
 	Remove []*cluster.Node
 	// Plan places the pods of Remove, and only those. It leaves none unschedulable.
+	// For a roll-out it is an estimate, the sum of its waves; for an eviction it is empty.
 	Plan *plan.Plan
 	// Change is the action as operators see it.
 	Change apis.Change
@@ -55,4 +58,69 @@ type Allowance struct {
 	Now     int       `json:"now"`
 	Next    int       `json:"next"`
 	Changes time.Time `json:"changes,omitzero"`
+}
+
+// Input is the cluster, and what the open proposals mean for it.
+type Input struct {
+	Planner *plan.Planner
+	// Held says, by node, why it is off limits, such as being in a running or rejected proposal.
+	Held map[string]string
+	// Consuming names the nodes that running proposals are removing now. They use up budget,
+	// like Leaving and unready ones.
+	Consuming map[string]bool
+	// Prefer holds, by Key, the nodes of each waiting proposal. The same move is proposed for
+	// as long as it is valid, so that an operator can approve it in a busy cluster.
+	Prefer map[string][]string
+	// Pins narrows, by Key, what an action may launch.
+	Pins map[string]apis.Pin
+	// Budgeted cuts roll-outs to what budgets let start now.
+	Budgeted bool
+}
+
+// Options vary a Simulate.
+type Options struct {
+	// Forced skips budgets, timers, the consolidation policy and the minimum saving.
+	Forced bool
+	// Override skips PodDisruptionBudgets and do-not-disrupt.
+	Override bool
+	Pin      apis.Pin
+	// Ready is the last check before the first eviction: the pods must fit on initialized
+	// nodes, and no guard may have appeared. It ignores timers, budgets and savings.
+	Ready bool
+}
+
+// Every error of Simulate is either ErrBlocked or ErrInvalid.
+var (
+	// ErrBlocked means wait and try again: a budget, a timer or a PodDisruptionBudget will move.
+	ErrBlocked = errors.New("blocked for now")
+	// ErrInvalid means that the action no longer makes sense, or that waiting will not help it.
+	ErrInvalid = errors.New("no longer valid")
+	// ErrGuarded comes with either, when Options.Override would lift the refusal.
+	ErrGuarded = errors.New("guarded")
+)
+
+// refusal is why nodes cannot go, as a sentence for operators.
+type refusal struct {
+	text             string
+	passing, guarded bool
+}
+
+func blocked(format string, args ...any) *refusal {
+	return &refusal{text: fmt.Sprintf(format, args...), passing: true}
+}
+
+func invalid(format string, args ...any) *refusal {
+	return &refusal{text: fmt.Sprintf(format, args...)}
+}
+
+// of names the node that a refusal is about.
+func (r refusal) of(n *cluster.Node) *refusal {
+	r.text = "node " + n.Name + ": " + r.text
+	return &r
+}
+
+func (r *refusal) Error() string { return r.text }
+
+func (r *refusal) Is(target error) bool {
+	return target == ErrBlocked && r.passing || target == ErrInvalid && !r.passing || target == ErrGuarded && r.guarded
 }

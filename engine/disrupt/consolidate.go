@@ -1,0 +1,259 @@
+package disrupt
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/joiner-aks/joiner/engine/apis"
+	"github.com/joiner-aks/joiner/engine/cluster"
+)
+
+const (
+	// A pass tries whatIfWork / nodes what-ifs, within these bounds, as each looks at every node.
+	whatIfWork, minWhatIfs, maxWhatIfs = 300_000, 200, 800
+	// maxMove is the most nodes in one consolidation, so that an operator can still review it.
+	maxMove = 50
+	// turn is how long one part of a pool has the attention, when it is too large for one pass.
+	turn = 30 * time.Second
+)
+
+const underutilized = karpv1.DisruptionReasonUnderutilized
+
+// consolidate looks for savings: first the moves that are waiting for an answer, then within
+// each pool, so that pools can be supervised apart, and last across pools.
+func (f *pass) consolidate(pools []*pool) {
+	candidates := map[string]*cluster.Node{}
+	bounced := f.bounced()
+	for _, p := range pools {
+		for _, n := range f.open(p) {
+			if f.passes(n, f.idle(n, apis.Consolidation)) && f.passes(n, bounced[n.Name], f.unaffordable(n, apis.Consolidation)) &&
+				f.sound(n) && f.cause(n, apis.Empty) == "" {
+				candidates[n.Name] = n
+			}
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(f.Prefer)) {
+		var nodes []*cluster.Node
+		for _, name := range distinct(f.Prefer[key]) {
+			nodes = append(nodes, candidates[name])
+		}
+		if strings.HasPrefix(key, string(apis.Consolidation)+"/") && len(nodes) > 0 && !slices.Contains(nodes, nil) && f.admits(nil, nodes...) == nil {
+			f.commit(nodes, key)
+		}
+	}
+	ranked := slices.SortedFunc(maps.Values(candidates), byName)
+	sortByScore(ranked, f.promise)
+	work := min(max(whatIfWork/max(1, len(f.snap.Nodes)), minWhatIfs), maxWhatIfs)
+	var spare []*cluster.Node
+	for _, p := range pools {
+		own := slices.DeleteFunc(slices.Clone(ranked), func(n *cluster.Node) bool { return n.Pool != p.Name })
+		if len(own) > 0 {
+			f.work = max(4, work*len(own)/len(ranked))
+			if !f.consolidatePool(p, own) {
+				spare = append(spare, own[:min(len(own), 2)]...)
+			}
+		}
+	}
+	if slices.ContainsFunc(spare, func(n *cluster.Node) bool { return n.Pool != spare[0].Pool }) {
+		f.work = work / 10
+		sortByScore(spare, f.promise)
+		f.commit(f.merge(spare).nodes, "")
+	}
+	for _, n := range ranked {
+		if f.passes(n, f.admits(nil, n)) {
+			f.keep(n, "nodes that promise a larger saving come first")
+		}
+	}
+}
+
+// promise guesses a node's saving for each pod moved. The tenth is for a cheaper series.
+func (f *pass) promise(n *cluster.Node) float64 {
+	used := max(cluster.Percent(n.Requested.MilliCPU, n.Allocatable.MilliCPU), cluster.Percent(n.Requested.Memory, n.Allocatable.Memory))
+	return float64(f.Planner.Price(n)) * float64(110-min(used, 100)) / weight(n)
+}
+
+// sortByScore puts the highest first, and keeps the order of equals.
+func sortByScore(nodes []*cluster.Node, score func(*cluster.Node) float64) {
+	scores := make(map[*cluster.Node]float64, len(nodes))
+	for _, n := range nodes {
+		scores[n] = score(n)
+	}
+	slices.SortStableFunc(nodes, func(a, b *cluster.Node) int { return cmp.Compare(scores[b], scores[a]) })
+}
+
+// consolidatePool proposes up to two moves: one that only removes nodes, and so need not wait
+// for a boot, and one that launches. It reports whether it proposed any.
+func (f *pass) consolidatePool(p *pool, ranked []*cluster.Node) bool {
+	var removable, rest []*cluster.Node
+	yield := map[*cluster.Node]float64{}
+	for _, n := range f.inView(ranked, f.work/2) {
+		if len(yield) >= 4*min(p.allowance(underutilized), maxMove) {
+			break
+		}
+		if !f.passes(n, f.admits(nil, n)) {
+			continue
+		}
+		m := f.try([]*cluster.Node{n}, true)
+		if rest = append(rest, n); f.passes(n, m.refusal) {
+			yield[n] = float64(m.saving) / weight(n)
+			if len(m.plan.Launch) == 0 {
+				removable = append(removable, n)
+			}
+		}
+	}
+	byYield := func(n *cluster.Node) float64 { return yield[n] }
+	sortByScore(removable, byYield)
+	sortByScore(rest, byYield)
+	remove := func() bool { return f.commit(f.grow(move{}, removable, false).nodes, "") }
+	// The better kind goes first, or a small node would be emptied into the oversized one beside it.
+	early := len(removable) > 0 && removable[0] == rest[0] && remove()
+
+	seed := f.grow(move{}, slices.DeleteFunc(slices.Clone(rest), func(n *cluster.Node) bool { return yield[n] == 0 }), true)
+	if seed.nodes == nil {
+		seed = f.merge(rest)
+	}
+	if seed.nodes != nil {
+		// A node that saves nothing alone may fill the room left on another's replacement.
+		seed = f.grow(seed, slices.DeleteFunc(rest, func(n *cluster.Node) bool { return yield[n] > 0 }), true)
+	}
+	return f.commit(seed.nodes, "") || early || remove()
+}
+
+// inView returns at most n of ranked: the best half, and the others in turns, so that nodes
+// that cannot move never hide those that can.
+func (f *pass) inView(ranked []*cluster.Node, n int) []*cluster.Node {
+	if len(ranked) <= n {
+		return ranked
+	}
+	f.reached(f.now.Truncate(turn).Add(turn))
+	best, others := ranked[:n/2], ranked[n/2:]
+	from := int(uint64(f.now.Unix()) / uint64(turn.Seconds()) * uint64(n-n/2) % uint64(len(others)))
+	return slices.Concat(best, others[from:], others[:from])[:n]
+}
+
+// admits says why nodes cannot join a move that holds set.
+func (f *pass) admits(set []*cluster.Node, nodes ...*cluster.Node) *refusal {
+	all := slices.Concat(set, nodes)
+	for _, n := range nodes {
+		if f.going[n.Name] || slices.Contains(set, n) {
+			return invalid("it is in another move")
+		}
+		samePool := 0
+		for _, o := range all {
+			if o.Pool == n.Pool {
+				samePool++
+			}
+		}
+		if p := f.pools[n.Pool]; samePool > p.allowance(underutilized) {
+			return p.overBudget(underutilized)
+		}
+		if r := f.world.awaited(n); r != nil {
+			return r
+		}
+	}
+	return f.rationed.check(nodes...)
+}
+
+func (f *pass) try(nodes []*cluster.Node, launch bool) move {
+	f.work--
+	r := request(nodes, apis.Pin{}, f.unfit)
+	if r.Quick = true; !launch {
+		r.Pools = []string{}
+	}
+	return f.newMove(nodes, f.world.solve(r))
+}
+
+// pays reports whether the nodes that with has beyond without add enough to the saving.
+func (f *pass) pays(with, without move, nodes ...*cluster.Node) bool {
+	return with.refusal == nil && !f.required(nodes).Exceeds(with.saving-without.saving)
+}
+
+// grow adds to a move each of the candidates that pays for itself.
+func (f *pass) grow(m move, candidates []*cluster.Node, launch bool) move {
+	rationed := f.rationed.clone()
+	rationed.take(m.nodes...)
+	for _, n := range candidates {
+		if len(m.nodes) == maxMove || f.work <= 0 && m.nodes != nil {
+			break
+		}
+		if f.admits(m.nodes, n) != nil || rationed.check(n) != nil {
+			continue
+		}
+		if next := f.try(append(slices.Clip(m.nodes), n), launch); f.pays(next, m, n) {
+			m = next
+			rationed.take(n)
+		}
+	}
+	return m
+}
+
+// merge looks for nodes that save together although none does alone: runs of neighbours in
+// the ranking, at growing lengths, and then pairs from further apart.
+func (f *pass) merge(ranked []*cluster.Node) move {
+	ranked = slices.DeleteFunc(slices.Clone(ranked), func(n *cluster.Node) bool { return f.admits(nil, n) != nil })
+	var groups [][]*cluster.Node
+	for from := 0; from < len(ranked) && len(groups) < f.work/2; from++ {
+		for size := 2; size <= min(len(ranked)-from, maxMove) && f.admits(nil, ranked[from:from+size]...) == nil; size += 1 + size/6 {
+			groups = append(groups, ranked[from:from+size])
+		}
+	}
+	for j := 2; j < len(ranked) && len(groups) < f.work; j++ {
+		for _, n := range ranked[:j-1] {
+			groups = append(groups, []*cluster.Node{n, ranked[j]})
+		}
+	}
+	for _, group := range groups {
+		if f.work <= 0 {
+			break
+		}
+		if f.admits(nil, group...) != nil {
+			continue
+		}
+		// Larger groups cost more to plan.
+		f.work -= len(group) / 2
+		if m := f.try(group, true); m.refusal == nil {
+			return f.prune(m)
+		}
+	}
+	return move{}
+}
+
+// prune takes out of a move the nodes that only ride along.
+func (f *pass) prune(m move) move {
+	for _, n := range slices.Backward(m.nodes) {
+		if len(m.nodes) > 2 {
+			less := f.try(slices.DeleteFunc(slices.Clone(m.nodes), func(o *cluster.Node) bool { return o == n }), true)
+			if less.refusal == nil && !f.pays(m, less, n) {
+				m = less
+			}
+		}
+	}
+	return m
+}
+
+// commit plans a move in full and proposes it, under key if that is set.
+func (f *pass) commit(nodes []*cluster.Node, key string) bool {
+	if len(nodes) == 0 {
+		return false
+	}
+	// The executor names nodes in this order, and must arrive at the same plan.
+	nodes = slices.SortedFunc(slices.Values(nodes), byName)
+	key = cmp.Or(key, keyOf(apis.Consolidation, nodes))
+	planned, r := f.worthwhile(nodes, f.world.solve(request(nodes, f.Pins[key], f.unfit)), Options{})
+	if r != nil {
+		return false
+	}
+	a := f.describe(apis.Consolidation, nodes, planned)
+	a.Key = key
+	f.add(a)
+	f.rationed.take(nodes...)
+	for _, n := range nodes {
+		f.charge(n)
+	}
+	return true
+}

@@ -1,0 +1,58 @@
+package disrupt
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/joiner-aks/joiner/engine/cluster"
+)
+
+// stamp writes a time in full: a countdown would change the text, and so cause a write, on every pass.
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// few lists the first three items and counts the rest.
+func few(items []string) string {
+	if len(items) > 3 {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:3], ", "), len(items)-3)
+	}
+	return strings.Join(items, ", ")
+}
+
+// tally gives "2 × a, 1 × b" for a, b, a.
+func tally(items []string) string {
+	counts := map[string]int{}
+	for _, item := range items {
+		counts[item]++
+	}
+	kinds := distinct(items)
+	for i, item := range kinds {
+		kinds[i] = fmt.Sprintf("%d × %s", counts[item], item)
+	}
+	return few(kinds)
+}
+
+func distinct(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }
+
+func names(nodes []*cluster.Node) (out []string) {
+	for _, n := range nodes {
+		out = append(out, n.Name)
+	}
+	return out
+}
+
+// earliest is the earlier of two times, of which zero means never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
