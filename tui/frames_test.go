@@ -64,6 +64,21 @@ func TestCase36LoadingIsShownAsLoading(t *testing.T) {
 	}, func(v *view.View) { *v = view.View{Banner: view.Banner{Context: v.Banner.Context, Loading: true}} })
 }
 
+func TestALongListKeepsItsCursorAndMarksWhileItIsSorted(t *testing.T) {
+	story(t, func(c *console) {
+		c.keys("5 /fleet enter j space")
+		c.slow = true
+		c.change(func(v *view.View) { v.Nodes = slices.Delete(v.Nodes, 0, 7) })
+		time.Sleep(bigRefresh)
+		c.keys("space j")
+		c.settle()
+		c.shows("2099 of 2099", " *fleet-node-00001", " *fleet-node-00002", "› fleet-node-00004")
+		c.slow = false
+		c.keys("f")
+		c.shows("Force out fleet-node-00001, fleet-node-00002")
+	}, func(v *view.View) { *v = *largeCluster(2100, 0) })
+}
+
 func TestCase37StaleDataIsMarkedWithItsAge(t *testing.T) {
 	story(t, func(c *console) {
 		c.change(func(v *view.View) { v.Banner.StaleSince, v.Banner.Problem = time.Now(), "401 Unauthorized" })
@@ -211,7 +226,7 @@ func TestSortingAndFiltering(t *testing.T) {
 		"5 P": "aks-default-p5t1w", "5 P P": "aks-default-b9q4z", "5 A": "default-x7k2p", "5 ctrl+z": "aks-default-r8d2k",
 		"5 /SPOT": "aks-default-p5t1w", "5 /!default": "aks-system-vmss0", "5 /^aks.*c$": "aks-default-m3n8c", "5 /m3n(": "aks-default-m3n8c",
 		"5 /-l space claim=default-r8d2k": "aks-default-r8d2k", ":no space system enter": "aks-system-vmss0", "5 jjj": "aks-default-r8d2k",
-		"6 l l": "aks-default-m3n8c", "6 z G": "aks-default-p5t1w",
+		"6 l": "aks-default-m3n8c", "6 z G": "aks-default-p5t1w",
 	} {
 		story(t, func(c *console) {
 			c.keys(keys)

@@ -25,9 +25,16 @@ const tileWidth, tileHeight = 25, 4
 
 func zoneOf(n *view.Node) string { return cmp.Or(zone(n.Zone), "zone unknown") }
 
+func managedFirst(a, b *view.Node) int {
+	if (a.Pool == "") != (b.Pool == "") {
+		return cmp.Compare(b.Pool, a.Pool)
+	}
+	return cmp.Or(cmp.Compare(a.Pool, b.Pool), cmp.Compare(poolOf(a), poolOf(b)))
+}
+
 func newNodeMap() *nodeMap {
 	t := nodeRows("Map by pool")
-	t.columns, t.order = []column[*view.Node]{{compare: by(poolOf)}, {compare: by(zoneOf)}}, 1
+	t.columns, t.order = []column[*view.Node]{{compare: managedFirst}, {compare: by(zoneOf)}}, 1
 	return &nodeMap{table: t}
 }
 
@@ -79,15 +86,11 @@ func (nm *nodeMap) move(down, right int) {
 	nm.place(target)
 }
 
-func (nm *nodeMap) draw(m *model, width, height int) []line {
-	out := []line{nm.caption(m, width)}
-	rows := nm.shown.rows
-	if len(rows) == 0 {
-		return append(out, nm.absence(m, width)...)
-	}
+// tiles draws the map in at most room lines, with a cursor on row current if there is one.
+func (nm *nodeMap) tiles(width, room, current int) (out []line, legend line) {
 	// Tiles shrink to a line each, then to a cell each, before the map has to scroll.
-	room, tile, lines := height-3, nm.bigTile, tileHeight
-	legend := text(dim, "● ready  ↑ coming  ↓ going  ✗ fault")
+	rows, tile, lines := nm.shown.rows, nm.bigTile, tileHeight
+	legend = text(dim, "● ready  ↑ coming  ↓ going  ✗ fault")
 	if len(rows) > room*width/tileWidth/tileHeight || nm.arrangeStrips((width+1)/(tileWidth+1), tileHeight) > room {
 		tile, lines = nm.slimTile, 1
 		legend = dotted(legend, text(dim, "bars: CPU, memory"))
@@ -109,7 +112,7 @@ func (nm *nodeMap) draw(m *model, width, height int) []line {
 		}
 		block := make([]line, lines)
 		for i := s.from; i < s.to; i++ {
-			for y, l := range tile(rows[i], i == nm.cursor) {
+			for y, l := range tile(rows[i], i == current) {
 				block[y] = append(block[y], l...)
 			}
 		}
@@ -117,10 +120,20 @@ func (nm *nodeMap) draw(m *model, width, height int) []line {
 			out = append(out, l.cut(0, width))
 		}
 	}
+	return out, legend
+}
+
+func (nm *nodeMap) draw(m *model, width, height int) []line {
+	out := []line{nm.caption(m, width)}
+	n, ok := nm.row()
+	if !ok {
+		return append(out, nm.absence(m, width)...)
+	}
+	tiles, legend := nm.tiles(width, height-3, nm.cursor)
+	out = append(out, tiles...)
 	if spare := height - len(out) - 2; spare >= 6 {
 		return append(append(out, legend, nil), m.preview(nm.subject(), width, spare)...)
 	}
-	n := rows[nm.cursor]
 	return append(tall(out, height-2), legend, dotted(text(bold, "› "+n.Name), status(n), text(plain, shortSize(n.InstanceType)),
 		textf(plain, "cpu %d%% mem %d%%", cpuPercent(n), memoryPercent(n)), price(n.PricePerHour)))
 }

@@ -3,11 +3,19 @@ package tui
 import (
 	"slices"
 
+	tea "github.com/charmbracelet/bubbletea"
+
 	"github.com/joiner-aks/joiner/engine/view"
 )
 
 // overview is the first screen. Its rows are the decision queue and the alerts.
-type overview struct{ *table[subject] }
+type overview struct {
+	*table[subject]
+	// fleet fills the room that the rest leaves.
+	fleet *nodeMap
+}
+
+func (o overview) refresh(m *model) tea.Cmd { return tea.Batch(o.table.refresh(m), o.fleet.refresh(m)) }
 
 func newOverview() overview {
 	return overview{&table[subject]{
@@ -30,7 +38,7 @@ func newOverview() overview {
 		},
 		fault:    func(s subject) bool { return s.alert != nil && s.alert.Severity != view.Notice },
 		fleeting: func(s subject) bool { return s.proposal == nil || !undecided(s.proposal) },
-	}}
+	}, newNodeMap()}
 }
 
 // concerns puts decisions first, so that a approves at once; then alerts; then work in progress.
@@ -53,7 +61,8 @@ func concerns(v *view.View) []subject {
 }
 
 func concern(s subject, width int) line {
-	const stateWidth = 11
+	const stateWidth, readable = 11, 120
+	width = min(width, readable)
 	if a := s.alert; a != nil {
 		state := text(accent, "· notice")
 		switch a.Severity {
@@ -82,14 +91,18 @@ func (o overview) draw(m *model, width, height int) []line {
 		for i := o.top; i < o.top+shown; i++ {
 			out = append(out, o.decorate(i, concern(rows[i], width-gutter), width))
 		}
+		if height >= 28 {
+			out = append(out, nil)
+		}
 		out = append(out, m.preview(o.subject(), width, room-len(out))...)
 	case o.shown.total > 0 || v.Banner.Loading || !v.Banner.StaleSince.IsZero():
 		out = append(out, o.absence(m, width)...)
 	default:
-		out = append(out, nil, cat(gap(gutter), text(good|bold, "✓ Nothing needs you.")), nil)
-		for _, l := range poolSummary(v, room-len(out)) {
-			out = append(out, cat(gap(gutter), l))
-		}
+		out = append(out, cat(gap(gutter), text(good|bold, "✓ Nothing needs you.")))
+	}
+	if spare := room - len(out) - 2; spare >= 4 && len(o.fleet.shown.rows) > 0 {
+		tiles, legend := o.fleet.tiles(width, spare, -1)
+		out = append(append(out, nil, rule(text(plain, "Map"), legend, width)), tiles...)
 	}
 	// What a tall screen has left over goes to the events.
 	out = tall(out, min(room, max(len(out)+1, room-len(v.History)+eventRows)))
@@ -104,14 +117,6 @@ func (o overview) draw(m *model, width, height int) []line {
 		return append(out, text(dim, "No events yet."))
 	}
 	return append(out, grid(events)...)
-}
-
-func poolSummary(v *view.View, most int) []line {
-	var rows [][]line
-	for _, p := range v.Pools[:max(0, min(len(v.Pools), most))] {
-		rows = append(rows, []line{text(dim, "pool"), text(plain, p.Name), text(plain, count(p.Nodes, "node")), text(plain, p.CostPerHour.String()), usage(&p, "cpu")})
-	}
-	return grid(rows)
 }
 
 // trends plots pending pods, nodes and cost side by side, each headed by its peak.
@@ -135,5 +140,5 @@ func trends(v *view.View, width, height int) []line {
 	pending := draw("Pending", warn, func(s view.Sample) float64 { return float64(s.Pending) }, decimal)
 	nodes := draw("Nodes", accent, func(s view.Sample) float64 { return float64(s.Nodes) }, decimal)
 	cost := draw("Cost", good, func(s view.Sample) float64 { return float64(s.CostPerHour) }, func(x float64) string { return view.Price(x).String() })
-	return beside(beside(pending, each+2, nodes), width-each, cost)
+	return beside(beside(pending, each+2, nodes), 2*each+4, cost)
 }

@@ -49,7 +49,7 @@ func (p *page) refresh(m *model) tea.Cmd {
 		return nil
 	}
 	if p.seen != v {
-		s, ok := resolve(v, ref)
+		s, ok := p.about.again(v)
 		if p.seen, p.gone = v, !ok; ok {
 			p.about = s
 		}

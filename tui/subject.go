@@ -121,6 +121,19 @@ func resolve(v *view.View, ref view.Ref) (s subject, ok bool) {
 	return subject{ref: ref}, false
 }
 
+// again finds the subject in a newer View. A pod that has a node never gets another.
+func (s subject) again(v *view.View) (subject, bool) {
+	if s.pod == nil || s.pod.Node == "" {
+		return resolve(v, s.ref)
+	}
+	if n := nodeNamed(v, s.pod.Node); n != nil {
+		if i := slices.IndexFunc(n.Pods, func(p *view.Pod) bool { return p.UID == s.pod.UID }); i >= 0 {
+			return aboutPod(n.Pods[i], nil), true
+		}
+	}
+	return s, false
+}
+
 // links lists where a subject leads, the likeliest first: pod to proposal to claim to node.
 func (s subject) links() (refs []view.Ref) {
 	const most = 20

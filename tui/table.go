@@ -2,7 +2,6 @@ package tui
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -91,7 +90,9 @@ type table[T any] struct {
 	// previewRows is the height that the selected row's description deserves; 0 for none.
 	previewRows int
 
-	shown  arrangement[T]
+	shown arrangement[T]
+	// picked indexes the marked rows.
+	picked []int
 	busy   bool
 	widths []int
 }
@@ -103,6 +104,23 @@ type arrangement[T any] struct {
 	at    time.Time
 	rows  []T
 	total int
+	// places has the index, or -1, of the rows that were under the cursor or marked when work began.
+	places map[string]int
+}
+
+// find spares the key path a search of a long list, unless the row was reached in the meantime.
+func (t *table[T]) find(id string) int {
+	if i, ok := t.shown.places[id]; ok {
+		return i
+	}
+	// Such a row is seldom far from where it was.
+	rows := t.shown.rows
+	for step := range 2 * max(len(rows), t.cursor+1) {
+		if i := t.cursor + step/2 - step%2*step; i >= 0 && i < len(rows) && t.id(rows[i]) == id {
+			return i
+		}
+	}
+	return -1
 }
 
 func (t *table[T]) refresh(m *model) tea.Cmd {
@@ -118,8 +136,18 @@ func (t *table[T]) refresh(m *model) tea.Cmd {
 		return nil
 	}
 	t.busy = true
+	places := map[string]int{t.current: -1}
+	for id := range t.marks {
+		places[id] = -1
+	}
 	return m.background(func() func() tea.Cmd {
 		a := t.arrange(v, q)
+		a.places = places
+		for i, row := range a.rows {
+			if _, ok := places[t.id(row)]; ok {
+				places[t.id(row)] = i
+			}
+		}
 		return func() tea.Cmd {
 			t.busy = false
 			t.show(a)
@@ -152,7 +180,7 @@ func (t *table[T]) arrange(v *view.View, q query) arrangement[T] {
 	if q.reverse {
 		slices.Reverse(rows)
 	}
-	return arrangement[T]{q, v, time.Now(), rows, len(all)}
+	return arrangement[T]{query: q, view: v, at: time.Now(), rows: rows, total: len(all)}
 }
 
 func (t *table[T]) passes(row T, q *query) bool {
@@ -170,7 +198,7 @@ func (t *table[T]) show(a arrangement[T]) {
 	old, had := t.row()
 	requeried := a.query != t.shown.query
 	t.shown = a
-	isCurrent := func(row T) bool { return t.id(row) == t.current }
+	t.pick()
 	fleeting := had && !t.touched && t.fleeting != nil && t.fleeting(old)
 	if had && !fleeting {
 		t.firm = time.Now()
@@ -182,9 +210,8 @@ func (t *table[T]) show(a arrangement[T]) {
 		if t.place(0); t.current != t.id(old) && t.about(old).proposal != nil {
 			t.lost, t.passed = t.firm, time.Now()
 		}
-	case t.cursor < len(a.rows) && isCurrent(a.rows[t.cursor]):
 	default:
-		i := slices.IndexFunc(a.rows, isCurrent)
+		i := t.find(t.current)
 		if i < 0 && !requeried {
 			i, t.lost = t.cursor, time.Now()
 		}
@@ -227,20 +254,32 @@ func (t *table[T]) toggleMark() {
 	if t.marks == nil {
 		t.marks = map[string]bool{}
 	}
-	t.marks[t.current] = !t.marks[t.current]
-	maps.DeleteFunc(t.marks, func(_ string, marked bool) bool { return !marked })
+	if t.marks[t.current] {
+		delete(t.marks, t.current)
+	} else {
+		t.marks[t.current] = true
+	}
+	if t.shown.places != nil {
+		t.shown.places[t.current] = t.cursor
+	}
+	t.pick()
 	t.move(1, 0)
 }
 
-// marked returns the marked rows that still exist and pass the filter.
-func (t *table[T]) marked() (out []subject) {
-	if len(t.marks) == 0 {
-		return nil
-	}
-	for _, row := range t.shown.rows {
-		if t.marks[t.id(row)] {
-			out = append(out, t.about(row))
+// pick finds the marked rows that still exist and pass the filter.
+func (t *table[T]) pick() {
+	t.picked = nil
+	for id := range t.marks {
+		if i := t.find(id); i >= 0 {
+			t.picked = append(t.picked, i)
 		}
+	}
+	slices.Sort(t.picked)
+}
+
+func (t *table[T]) marked() (out []subject) {
+	for _, i := range t.picked {
+		out = append(out, t.about(t.shown.rows[i]))
 	}
 	return out
 }
