@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/joiner-aks/joiner/azure"
 	"github.com/joiner-aks/joiner/azure/emulator"
 	"github.com/joiner-aks/joiner/cmd/internal/sample"
 	"github.com/joiner-aks/joiner/engine/catalog"
@@ -54,6 +55,11 @@ func newCloud(cfg *rest.Config, bootTime time.Duration) (*Cloud, error) {
 		Timing: emulator.Timing{Create: bootTime / 3, Boot: bootTime - bootTime/3, Delete: bootTime / 3},
 	})
 	return c, nil
+}
+
+// AzureOptions aims the provider at this Azure, in memory. It reads the cluster through reader and cfg, and fills store.
+func (c *Cloud) AzureOptions(reader client.Reader, cfg *rest.Config, store *catalog.Store) azure.Options {
+	return azure.Options{Client: reader, Config: cfg, Store: store, Emulator: emulator.URL, Transport: c.Azure}
 }
 
 // Run boots VMs and plays their kubelets until ctx ends.
