@@ -21,6 +21,8 @@ import (
 const (
 	// launchTimeout is Karpenter's. It ends retries, but never a create that is under way.
 	launchTimeout = 5 * time.Minute
+	// leastAttempts is for a large burst, whose last claims spend the timeout waiting for the cloud's rate limit.
+	leastAttempts = 3
 	// cloudTimeout bounds one long operation. The bootstrap script gives up after 15 minutes.
 	cloudTimeout = 20 * time.Minute
 	// ConditionBootstrapped, on a claim that joiner launched, is True once the VM has its
@@ -40,6 +42,7 @@ func (c *controller) launch(ctx context.Context, snap *cluster.Snapshot, n *clus
 		return time.Until(deadline), c.waiting(ctx, claim, karpv1.ConditionTypeLaunched, reason, message)
 	}
 	instance, err := c.create(ctx, n, class, m)
+	m.attempts++
 	switch failure := classified(err); {
 	case err == nil:
 		c.failures.launched()
@@ -52,7 +55,7 @@ func (c *controller) launch(ctx context.Context, snap *cluster.Snapshot, n *clus
 	case failure.Class == cloud.Refused:
 		c.failures.refused(failure)
 		return 0, c.fail(ctx, claim, karpv1.ConditionTypeLaunched, reasonOf(err, "LaunchFailed"), "its launch was refused: "+err.Error())
-	case failure.Class == cloud.Bootstrap || !time.Now().Before(deadline):
+	case failure.Class == cloud.Bootstrap || m.attempts >= leastAttempts && !time.Now().Before(deadline):
 		reason, cause := reasonOf(err, "LaunchFailed"), "it could not be launched: "+err.Error()
 		c.failures.failedToStart(snap, n, reason, cause)
 		return 0, c.fail(ctx, claim, karpv1.ConditionTypeLaunched, reason, cause)

@@ -146,6 +146,7 @@ type nodeInputs struct {
 type nodeMemory struct {
 	// unavailable holds the offerings that were refused to this claim, and why.
 	unavailable map[string]string
+	attempts    int
 	// tainted is when the drain began, and probed when the VM was last looked for.
 	tainted, probed time.Time
 	vmGone          bool
