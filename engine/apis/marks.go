@@ -21,6 +21,9 @@ const (
 	// CauseAnnotation, on a NodeClaim, says why joiner deleted it. A claim that is
 	// deleted without it was deleted by someone else.
 	CauseAnnotation = "joiner.sh/cause"
+	// ShieldAnnotation, on a NodeClaim and its Node, says that the do-not-disrupt beside it is
+	// joiner's, to be removed once the proposal has ended and KeepUntilAnnotation has passed.
+	ShieldAnnotation = "joiner.sh/shield"
 	// HoldAnnotation, on a NodePool, records what joiner changed to hold a Karpenter, and how to undo it.
 	HoldAnnotation = "joiner.sh/hold"
 	// LeavingTaint (NoSchedule) marks a node that a running proposal, named in the

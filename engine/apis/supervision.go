@@ -40,7 +40,34 @@ const (
 type Supervision struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
-	Spec              SupervisionSpec `json:"spec"`
+	Spec              SupervisionSpec   `json:"spec"`
+	Status            SupervisionStatus `json:"status,omitzero"`
+}
+
+// SupervisionStatus is what the leader has learned from Azure. Consoles show it, and the
+// next leader starts from it.
+type SupervisionStatus struct {
+	Blocks []Block `json:"blocks,omitempty"`
+	// Quotas holds those that are in use.
+	Quotas []Quota `json:"quotas,omitempty"`
+}
+
+// Block is a back-off after a failed launch. An empty field matches everything.
+type Block struct {
+	InstanceType string      `json:"instanceType,omitempty"`
+	QuotaFamily  string      `json:"quotaFamily,omitempty"`
+	MinVCPUs     int         `json:"minVCPUs,omitempty"`
+	Zone         string      `json:"zone,omitempty"`
+	CapacityType string      `json:"capacityType,omitempty"`
+	Reason       string      `json:"reason"`
+	Until        metav1.Time `json:"until"`
+}
+
+// Quota is one of the subscription's limits, in vCPUs.
+type Quota struct {
+	Name  string `json:"name"`
+	Limit int    `json:"limit"`
+	Used  int    `json:"used"`
 }
 
 // SupervisionList is a list of Supervision.

@@ -7,6 +7,7 @@ import (
 
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
 )
 
@@ -36,11 +37,7 @@ func (c *Catalog) Blocked(s *Size, zone, capacityType string, now time.Time) *Bl
 }
 
 // Quota is one of the subscription's limits, in vCPUs.
-type Quota struct {
-	Name  string `json:"name"`
-	Limit int    `json:"limit"`
-	Used  int    `json:"used"`
-}
+type Quota = apis.Quota
 
 // The keys of the two quotas that belong to no family.
 const (

@@ -69,6 +69,11 @@ func (c *Catalog) OfferingOf(n *cluster.Node) apis.Offering {
 	if s := c.Size(o.InstanceType); s != nil {
 		o.PricePerHour = s.Price(o.CapacityType)
 	}
+	for _, bought := range n.Offerings {
+		if o.PricePerHour == 0 && bought.InstanceType == o.InstanceType && bought.CapacityType == o.CapacityType {
+			o.PricePerHour = bought.PricePerHour
+		}
+	}
 	return o
 }
 

@@ -21,6 +21,16 @@ func Guards(snap *cluster.Snapshot, node *cluster.Node, now time.Time) (out []st
 	return out
 }
 
+// PodGuards is Guards for a drain that has begun, which a mark on the node itself no longer stops.
+func PodGuards(snap *cluster.Snapshot, node *cluster.Node, now time.Time) (out []string) {
+	for _, g := range newWarden(snap, now).guards(node) {
+		if g.source != nodeAnnotation {
+			out = append(out, g.text)
+		}
+	}
+	return out
+}
+
 type guard struct {
 	refusal
 	source guardSource

@@ -3,8 +3,6 @@ package view
 import (
 	"context"
 	"time"
-
-	"github.com/joiner-aks/joiner/engine/apis"
 )
 
 // Source is a running engine, as a console or a command uses it. Only View and Updated
@@ -90,15 +88,16 @@ type (
 		Scope  Scope
 		Reason string
 	}
-	// SetPreset chooses guarded, supervised or auto, and drops the modes that departed from the last.
+	// SetPreset chooses guarded, supervised or auto, and drops the modes and rules that departed from the last.
 	SetPreset struct{ Preset string }
-	// SetMode gives a scope the mode auto or ask.
+	// SetMode gives a scope the mode auto or ask, and replaces its standing rule:
+	// with ask, a proposal proceeds unanswered once all the conditions that are set hold.
 	SetMode struct {
-		Scope Scope
-		Mode  string
+		Scope        Scope
+		Mode         string
+		UnderPerHour Price
+		After        time.Duration
 	}
-	// SetRule sets the standing rule of a scope. A rule with no condition removes it.
-	SetRule struct{ Rule apis.Rule }
 	// Configure changes the settings that are not nil.
 	Configure struct {
 		CeilingPerHour                *Price
@@ -131,7 +130,6 @@ func (Suspend) intent()   {}
 func (Resume) intent()    {}
 func (SetPreset) intent() {}
 func (SetMode) intent()   {}
-func (SetRule) intent()   {}
 func (Configure) intent() {}
 func (Inflate) intent()   {}
 func (Install) intent()   {}

@@ -86,6 +86,8 @@ type Banner struct {
 
 	// Loading is true until the first listings are complete.
 	Loading bool `json:"loading,omitempty"`
+	// Planned is true once the reasons for waiting pods and staying nodes are worked out too.
+	Planned bool `json:"-"`
 	// StaleSince is set while the watches are broken, and Problem says why.
 	StaleSince time.Time `json:"staleSince,omitzero"`
 	Problem    string    `json:"problem,omitempty"`
@@ -164,6 +166,8 @@ type Proposal struct {
 	// Advice is true of a proposal that this process worked out and that is not stored,
 	// because nobody holds the Lease. It can still be forced.
 	Advice bool `json:"advice,omitempty"`
+	// Key says what the proposal is about, such as scale-up/default.
+	Key string `json:"-"`
 }
 
 // Node is a node, a NodeClaim, or both.

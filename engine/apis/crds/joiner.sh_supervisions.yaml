@@ -183,8 +183,57 @@ spec:
                   would lose its last one.
                 type: boolean
             type: object
+          status:
+            description: |-
+              SupervisionStatus is what the leader has learned from Azure. Consoles show it, and the
+              next leader starts from it.
+            properties:
+              blocks:
+                items:
+                  description: Block is a back-off after a failed launch. An empty
+                    field matches everything.
+                  properties:
+                    capacityType:
+                      type: string
+                    instanceType:
+                      type: string
+                    minVCPUs:
+                      type: integer
+                    quotaFamily:
+                      type: string
+                    reason:
+                      type: string
+                    until:
+                      format: date-time
+                      type: string
+                    zone:
+                      type: string
+                  required:
+                  - reason
+                  - until
+                  type: object
+                type: array
+              quotas:
+                description: Quotas holds those that are in use.
+                items:
+                  description: Quota is one of the subscription's limits, in vCPUs.
+                  properties:
+                    limit:
+                      type: integer
+                    name:
+                      type: string
+                    used:
+                      type: integer
+                  required:
+                  - limit
+                  - name
+                  - used
+                  type: object
+                type: array
+            type: object
         required:
         - spec
+        - status
         type: object
         x-kubernetes-validations:
         - message: a cluster has one Supervision, named cluster
