@@ -1,0 +1,175 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/joiner-aks/joiner/engine/apis"
+	"github.com/joiner-aks/joiner/engine/companion"
+	"github.com/joiner-aks/joiner/engine/execute"
+	"github.com/joiner-aks/joiner/engine/gate"
+	"github.com/joiner-aks/joiner/engine/view"
+)
+
+const (
+	// pendingTooLong is well past the two to three minutes that a VM takes to join.
+	pendingTooLong = 5 * time.Minute
+	// recently is how long a failure stays on the first screen.
+	recently = 15 * time.Minute
+	// mostOfAKind keeps a mass failure from burying everything else.
+	mostOfAKind = 20
+)
+
+type alertList struct {
+	Input
+	list []view.Alert
+}
+
+func (a *alertList) add(severity view.Severity, since time.Time, cause view.Ref, format string, args ...any) {
+	a.list = append(a.list, view.Alert{Severity: severity, Since: since, Cause: cause, Text: fmt.Sprintf(format, args...)})
+}
+
+func alerts(in Input, v *view.View) []view.Alert {
+	a := &alertList{Input: in, list: []view.Alert{}}
+	for _, group := range []func(*view.View){a.connection, a.holds, a.proposals, a.pods, a.nodes, a.supply, a.pools} {
+		first := len(a.list)
+		group(v)
+		if more := len(a.list) - first - mostOfAKind; more > 0 {
+			a.list = a.list[:first+mostOfAKind]
+			a.add(a.list[len(a.list)-1].Severity, time.Time{}, view.Ref{}, "and %d more like these", more)
+		}
+	}
+	order := []view.Severity{view.Critical, view.Warning, view.Notice}
+	slices.SortStableFunc(a.list, func(x, y view.Alert) int { return slices.Index(order, x.Severity) - slices.Index(order, y.Severity) })
+	return a.list
+}
+
+func (a *alertList) connection(v *view.View) {
+	b := v.Banner
+	if !b.StaleSince.IsZero() {
+		a.add(view.Critical, b.StaleSince, view.Ref{}, "The data is stale, so nothing is launched or disrupted: %s", b.Problem)
+	}
+	if len(b.Forbidden) > 0 {
+		a.add(view.Warning, time.Time{}, view.Ref{}, "You may not list %s; views and reasons that rest on them are incomplete", strings.Join(b.Forbidden, ", "))
+	}
+	switch other := companion.Detect(a.Snapshot, v.At); {
+	case slices.Contains(b.Missing, "nodepools"):
+		a.add(view.Warning, time.Time{}, view.Ref{}, "This cluster does not serve karpenter.sh/v1 NodePools. To let joiner lead, run `joiner install`")
+	case b.Role == view.Standby && other.Alive:
+		a.add(view.Critical, time.Time{}, view.Ref{}, "joiner does not lead while %s runs: %s", other.Who, other.How)
+	case b.Role == view.Observer && b.StaleSince.IsZero():
+		a.add(view.Warning, time.Time{}, view.Ref{}, "Nothing launches nodes for the NodePools: start `joiner --lead` or `joiner run`")
+	}
+}
+
+func (a *alertList) holds(v *view.View) {
+	if a.HoldProblem != "" {
+		a.add(view.Critical, time.Time{}, view.Ref{}, "Karpenter is NOT held as asked: %s", a.HoldProblem)
+	}
+	for _, pause := range v.Banner.Pauses {
+		a.add(view.Warning, pause.At.Time, view.Ref{}, "%s", gate.DescribePause(pause))
+	}
+	attended := companion.Held(a.Snapshot.Leases.In(apis.LeaseNamespace, apis.LeaseName), v.At)
+	for _, pool := range a.Snapshot.Pools {
+		ref := view.Ref{Type: view.PoolRef, Name: pool.Name}
+		switch h, err := companion.HoldOf(pool); {
+		case err != nil:
+			a.add(view.Critical, time.Time{}, ref, "%v", err)
+		case !h.Intact(pool):
+			a.add(view.Critical, time.Time{}, ref, "Something has undone the hold on pool %s, so Karpenter is free to act; pause again", pool.Name)
+		case h.Reverted != nil:
+			a.add(view.Critical, h.Reverted.Time, ref, "Something undid the hold on pool %s and joiner put it back; is a GitOps tool applying the pool?", pool.Name)
+		case !a.Policy.Companion || attended:
+		case !companion.Settled(pool, a.Policy, companion.ReleaseAsked) && h.ScaleUp:
+			a.add(view.Critical, time.Time{}, ref, "Scale-up is still held in pool %s and no joiner is attending to it; run `joiner resume`", pool.Name)
+		case !companion.Settled(pool, a.Policy, companion.LeaveAsked) && h.Empty():
+			a.add(view.Critical, time.Time{}, ref, "Pool %s is not held although it is paused; pause again", pool.Name)
+		case len(h.Asked) > 0:
+			a.add(view.Warning, time.Time{}, ref, "Pool %s is held for ask mode and no joiner is attending to it; run `joiner resume`", pool.Name)
+		case !companion.Settled(pool, a.Policy, companion.HoldAsked) && h.Empty():
+			a.add(view.Notice, time.Time{}, ref, "Ask mode is set for pool %s but not in force; start `joiner run`, or set the mode again in a console", pool.Name)
+		}
+	}
+}
+
+func (a *alertList) proposals(v *view.View) {
+	for _, p := range v.Proposals {
+		ref := view.Ref{Type: view.ProposalRef, Name: p.ID}
+		switch {
+		case p.Advice:
+			a.add(view.Notice, p.Created, ref, "Advice: %s", p.Summary)
+		case p.Status.Phase == apis.Waiting && p.Status.Changed != "":
+			a.add(view.Warning, p.Created, ref, "%s asks again, as %s", p.ID, p.Status.Changed)
+		case p.Status.Phase == apis.Waiting:
+			a.add(view.Warning, p.Created, ref, "%s %s: %s", p.ID, p.Status.Message, p.Summary)
+		}
+	}
+	for _, e := range v.History {
+		if v.At.Sub(e.At) > recently {
+			break
+		}
+		if e.Action == "failed" {
+			a.add(view.Warning, e.At, view.Ref{Type: view.ProposalRef, Name: e.ID}, "%s failed: %s", e.ID, e.Why)
+		}
+	}
+}
+
+func (a *alertList) pods(v *view.View) {
+	for _, g := range v.Pending {
+		ref, pods := view.Ref{Type: view.PodRef, Name: g.Pods[0].ID()}, execute.Count(g.Count, "pod")
+		if g.Stuck {
+			a.add(view.Critical, g.Since, ref, "%s of %s can get no node: %s", pods, g.Workload, g.Reason)
+		} else if v.At.Sub(g.Since) > pendingTooLong {
+			a.add(view.Critical, g.Since, ref, "%s of %s pending too long: %s", pods, g.Workload, g.Reason)
+		}
+	}
+}
+
+func (a *alertList) nodes(v *view.View) {
+	var expiring []*view.Node
+	for _, n := range v.Nodes {
+		if n.Fault {
+			a.add(view.Warning, time.Time{}, view.Ref{Type: view.NodeRef, Name: n.Name}, "%s is %s: %s", n.Name, n.Status, cmp.Or(n.Why, "its kubelet does not report Ready"))
+		}
+		if !n.Expires.IsZero() && n.Expires.Sub(v.At) < 24*time.Hour && n.Status == view.Ready {
+			expiring = append(expiring, n)
+		}
+	}
+	if len(expiring) > 0 {
+		first := slices.MinFunc(expiring, func(x, y *view.Node) int { return x.Expires.Compare(y.Expires) })
+		a.add(view.Notice, time.Time{}, view.Ref{Type: view.NodeRef, Name: first.Name}, "%s due to expire within a day, first %s at %s",
+			execute.Count(len(expiring), "node"), first.Name, gate.Clock(first.Expires))
+	}
+}
+
+func (a *alertList) supply(v *view.View) {
+	for _, b := range activeBlocks(a.Input) {
+		what := strings.Join(strings.Fields(fmt.Sprint(cmp.Or(b.InstanceType, b.QuotaFamily, "Every size"), " ", b.CapacityType, " ", b.Zone)), " ")
+		severity, ref := view.Notice, view.Ref{}
+		if b.InstanceType != "" {
+			ref = view.Ref{Type: view.SizeRef, Name: b.InstanceType}
+		} else if b.QuotaFamily == "" {
+			severity = view.Critical
+		}
+		a.add(severity, time.Time{}, ref, "%s is not tried until %s: %s", what, gate.Clock(b.Until), b.Reason)
+	}
+	for _, q := range v.Quotas {
+		if q.Used*10 >= q.Limit*9 {
+			a.add(view.Warning, time.Time{}, view.Ref{}, "Quota %s is near its end: %d of %d vCPUs", q.Name, q.Used, q.Limit)
+		}
+	}
+}
+
+func (a *alertList) pools(v *view.View) {
+	for _, p := range v.Pools {
+		if p.Problem != "" {
+			a.add(view.Warning, time.Time{}, view.Ref{Type: view.PoolRef, Name: p.Name}, "Pool %s cannot launch: %s", p.Name, p.Problem)
+		}
+	}
+	for _, warning := range a.Survey.Warnings {
+		a.add(view.Notice, time.Time{}, view.Ref{}, "%s", warning)
+	}
+}
