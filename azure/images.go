@@ -81,7 +81,7 @@ func (p *Provider) imageVersions(ctx context.Context, gallery, definition string
 	// AKS publishes about weekly. The emulator publishes while someone watches.
 	life := 30 * time.Minute
 	if p.opts.Emulator != "" {
-		life = 5 * time.Second
+		life = time.Millisecond
 	}
 	return p.images.get(ctx, definition, life, func() ([]*armcompute.CommunityGalleryImageVersion, error) {
 		versions, err := collect(ctx, p.galleries.NewListPager(p.region, gallery, definition, nil),

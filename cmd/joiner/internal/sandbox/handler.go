@@ -38,7 +38,7 @@ func (c *Cloud) Handler() http.Handler {
 	})
 	const scene = "POST /sandbox/scenes/"
 	serve(scene+"fragment", func(r *http.Request) (string, error) { return c.Fragment(r.Context()) })
-	serve(scene+"new-image", func(*http.Request) (string, error) { return c.NewImage(), nil })
+	serve(scene+"new-image", func(r *http.Request) (string, error) { return c.NewImage(r.Context()) })
 	serve(scene+"spot-eviction", func(r *http.Request) (string, error) { return c.SpotEviction(r.Context(), r.FormValue("node")) })
 	serve(scene+"stock-out", func(r *http.Request) (string, error) { return c.StockOut(r.FormValue("zone")) })
 	serve(scene+"restock", func(*http.Request) (string, error) { return c.Restock(), nil })

@@ -38,7 +38,9 @@ func TestSeededNodesAreCurrentUntilANewImage(t *testing.T) {
 		if !current() || claim.Annotations[karpv1.NodePoolHashAnnotationKey] != pool.Hash() {
 			t.Error("the node has drifted from the start")
 		}
-		s.NewImage()
+		if _, err := s.NewImage(t.Context()); err != nil {
+			t.Fatal(err)
+		}
 		if time.Sleep(time.Minute); current() {
 			t.Error("the node's image is still the newest")
 		}

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -12,6 +13,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -19,6 +21,7 @@ import (
 
 	"github.com/joiner-aks/joiner/azure/emulator"
 	"github.com/joiner-aks/joiner/cmd/internal/sample"
+	"github.com/joiner-aks/joiner/engine/apis/aks"
 )
 
 // Scenes need Run to be running. Each returns one sentence on what it did.
@@ -61,8 +64,16 @@ func (c *Cloud) absent(ctx context.Context, d *appsv1.Deployment) error {
 }
 
 // NewImage publishes a node image, which drifts every node that has an older one.
-func (c *Cloud) NewImage() string {
-	return fmt.Sprintf("Azure has published node image %s.", c.Azure.PublishImage())
+// It notes the version on the node classes, so that an engine looks at once rather than within the minute.
+func (c *Cloud) NewImage(ctx context.Context) (string, error) {
+	version := c.Azure.PublishImage()
+	var classes aks.AKSNodeClassList
+	err := c.api.List(ctx, &classes)
+	note := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{"sandbox.joiner.sh/published":%q}}}`, version))
+	for i := range classes.Items {
+		err = errors.Join(err, c.api.Patch(ctx, &classes.Items[i], note))
+	}
+	return fmt.Sprintf("Azure has published node image %s.", version), err
 }
 
 // SpotEviction takes a node's VM away after Azure's 30 seconds of notice. With
