@@ -48,7 +48,7 @@ With no cluster at hand, try: joiner demo`,
 		root.AddCommand(commands...)
 	}
 	add("Run", newDemoCommand(), newRunCommand())
-	add("Look", newStatusCommand(), newProposalsCommand(), newHistoryCommand(), newWhyCommand(), newSKUsCommand())
+	add("Look", newStatusCommand(), newProposalsCommand(), newHistoryCommand(), newWhyCommand(), newPlanCommand(), newSKUsCommand())
 	add("Supervise", newApproveCommand(), newRejectCommand(), newPauseCommand(), newResumeCommand(), newModeCommand())
 	add("Force", newScaleUpCommand(), newInflateCommand(),
 		newRemoveCommand("consolidate", "Remove nodes, moving their pods to the cheapest place", apis.Consolidation),
