@@ -13,18 +13,17 @@ import (
 )
 
 func cannotAct(m *model) string {
-	switch b := &m.view.Banner; {
-	case b.ReadOnly:
-		return "This console is read-only; start it without --readonly to act."
-	case b.Loading:
-		return "Still loading."
-	}
-	return ""
+	return cmp.Or(cannotPause(m), unless(!m.view.Banner.Loading, "Still loading."))
+}
+
+// cannotPause ignores loading: the stop switch must not wait for a large cluster to be listed.
+func cannotPause(m *model) string {
+	return unless(!m.view.Banner.ReadOnly, "This console is read-only; start it without --readonly to act.")
 }
 
 // act opens a dialog, after the offer to install joiner's CRDs if the cluster lacks them.
 func (m *model) act(d *dialog) tea.Cmd {
-	if m.view.Banner.Installed || m.installed {
+	if b := &m.view.Banner; b.Installed || b.Loading || m.installed {
 		return m.open(d)
 	}
 	return m.open(&dialog{title: "Install joiner's two CRDs first", verb: "install",

@@ -102,7 +102,7 @@ func (m *model) poolNames() (names []string) {
 func (m *model) forceCapacity(s subject) *dialog {
 	pool := &field{label: "Pool", blank: "any", choices: append([]string{""}, m.poolNames()...)}
 	nodes := &field{label: "Nodes", typed: true, blank: "what the pending pods need", choices: []string{"", "1", "2", "3", "5", "10"}}
-	keep := &field{label: "Keep", value: "30m", typed: true, blank: "no longer than needed", choices: []string{"", "10m", "30m", "1h", "4h", "24h"}}
+	keep := &field{label: "Keep", value: "30m", typed: true, blank: "joiner's default", choices: []string{"", "10m", "30m", "1h", "4h", "24h"}}
 	var pin view.Pin
 	if s.size != nil {
 		pin.InstanceType = s.size.Name

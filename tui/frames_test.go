@@ -50,6 +50,8 @@ func TestCase36LoadingIsShownAsLoading(t *testing.T) {
 			c.lacks("0 pending")
 			c.lacks("Nothing needs you")
 		}
+		c.keys("p y")
+		c.did(view.Suspend{})
 		// The first listing is slow, and so is the sorting of it.
 		c.slow = true
 		c.keys("7")

@@ -52,7 +52,7 @@ func keyMap() []binding {
 		{act, []string{"a"}, "", "Approve the proposal, or all that are marked", "approve", cannotApprove, keyless((*model).approve)},
 		{act, []string{"x"}, "", "Reject the proposal, or stop a running one", "reject", cannotReject, keyless((*model).reject)},
 		{act, []string{"s"}, "", "Choose another size or capacity type for the proposal", "size", cannotChoose, keyless((*model).choose)},
-		{act, []string{"p"}, "", "Pause everything, one kind or one pool; or resume", "pause", cannotAct, keyless((*model).pauseOrResume)},
+		{act, []string{"p"}, "", "Pause everything, one kind or one pool; or resume", "pause", cannotPause, keyless((*model).pauseOrResume)},
 		{act, []string{"f"}, "", "Force what is selected: a proposal now; capacity for pending pods, a pool or a SKU; nodes to be consolidated or replaced", "force", cannotAct, keyless((*model).force)},
 		{act, []string{"m"}, "", "Set the preset, or the mode of one kind or pool", "", cannotAct, keyless((*model).mode)},
 		{act, []string{"+", "=", "-"}, "+ -", "Scale the inflate Deployment by one pod", "", cannotAct, (*model).nudgeInflate},

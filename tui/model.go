@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	tea "github.com/charmbracelet/bubbletea"
@@ -35,6 +36,10 @@ type model struct {
 	askBackground bool
 	reply         backgroundReply
 	width, height int
+
+	// switches lets Run outlast a call of Options.Switch, whose caller has then to clean up.
+	switches  sync.WaitGroup
+	switching bool
 
 	*session
 	prompt *prompt

@@ -1,7 +1,6 @@
 package tui
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -234,42 +233,4 @@ func (m *model) fit() tea.Cmd {
 			}
 			return nil
 		})
-}
-
-// contexts lists the kubeconfig's contexts, or switches to the one named.
-func (m *model) contexts(name string) tea.Cmd {
-	current := m.view.Banner.Context
-	switch {
-	case m.opts.Switch == nil:
-		return m.say(warn, "This console has no other context.")
-	case name == "":
-		self := func(name string) string { return name }
-		m.push(&table[string]{title: "Contexts", empty: "The kubeconfig has no contexts.", id: self, words: self,
-			rows:  func(*view.View) []string { return m.opts.Contexts },
-			about: func(name string) subject { return subject{context: name} },
-			columns: []column[string]{nameColumn("NAME", 20, self),
-				wordColumn("STATE", 0, func(name string) string { return unless(name != current, "current") })}})
-		return nil
-	case name == current:
-		m.pages = nil
-		return nil
-	case !slices.Contains(m.opts.Contexts, name):
-		return m.say(warn, "No context "+name+"; :ctx lists them.")
-	}
-	return m.leave("Switch to "+name, "switch", func() tea.Cmd {
-		m.say(dim, "Connecting to "+name+"…")
-		s := m.session
-		return m.background(func() func() tea.Cmd {
-			src, err := m.opts.Switch(m.ctx, name)
-			return func() tea.Cmd {
-				if err != nil {
-					return m.say(bad, "Still on "+current+": "+err.Error())
-				}
-				m.attach(src)
-				m.tab, m.prompt = s.tab, nil
-				m.say(good, "Now on "+cmp.Or(m.view.Banner.Context, name)+".")
-				return m.watch()
-			}
-		})
-	})
 }

@@ -42,9 +42,10 @@ func Run(ctx context.Context, src view.Source, opts Options) error {
 		opts.Output = os.Stdout
 	}
 	work, cancel := context.WithCancel(ctx)
-	defer cancel()
 	profile := termenv.NewOutput(opts.Output, termenv.WithTTY(true)).EnvColorProfile()
 	m := newModel(work, src, opts, profile)
+	defer m.switches.Wait()
+	defer cancel()
 	// The Windows console delivers a terminal's reply as separate key presses.
 	m.askBackground = opts.Theme != Light && opts.Theme != Dark && profile != termenv.Ascii && runtime.GOOS != "windows"
 

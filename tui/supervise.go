@@ -31,7 +31,7 @@ func (m *model) pauseOrResume() tea.Cmd {
 }
 
 func (m *model) pause() tea.Cmd {
-	if why := cannotAct(m); why != "" {
+	if why := cannotPause(m); why != "" {
 		return m.say(warn, why)
 	}
 	kind, pool, chosen := m.scopeFields()
@@ -52,7 +52,7 @@ func (m *model) pause() tea.Cmd {
 }
 
 func (m *model) resume() tea.Cmd {
-	if why := cannotAct(m); why != "" {
+	if why := cannotPause(m); why != "" {
 		return m.say(warn, why)
 	}
 	b := m.view.Banner
