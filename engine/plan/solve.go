@@ -140,12 +140,24 @@ func (q *problem) search() *attempt {
 	if !slices.ContainsFunc(q.counters, func(c *counter) bool { return !c.axis.hostname }) {
 		tries = 1
 	}
-	effort := q.effort() / max(1, tries/2)
-	best := q.settle(leanEven, effort)
-	for leaning := leanTogether; leaning < tries && len(best.load) > 0; leaning++ {
+	effort := q.effort()
+	if q.hostRules > 0 {
+		effort *= 3 // such rules force many small nodes, where a first answer is furthest from the best
+	}
+	if tries < 2 {
+		return q.settle(leanEven, effort)
+	}
+	best := q.settle(leanEven, effort/mostTries)
+	try := func(leaning, effort int) {
 		if a := q.settle(leaning, effort); cmp.Or(a.missing()-best.missing(), cmp.Compare(a.cost+nodeCost/2, best.cost)) < 0 {
 			best = a
 		}
+	}
+	for leaning := leanTogether; leaning < tries && len(best.load) > 0; leaning++ {
+		try(leaning, effort/mostTries)
+	}
+	if effort > 0 && len(best.bins) > 0 {
+		try(best.leaning, effort)
 	}
 	return best
 }

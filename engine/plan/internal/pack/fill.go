@@ -11,8 +11,9 @@ type candidate struct {
 	item, class int
 	left, taken int
 	ties        []Tie
-	// worth scales its value; value guides the swaps; weight scales its fit with the free room.
-	worth, value, weight float64
+	// worth scales its value; value guides the swaps. Its fit with the free room is
+	// a cosine times favour, and weight is favour over its length.
+	worth, value, favour, weight float64
 	// bins is how many bins its ties force.
 	bins int
 }
@@ -21,10 +22,14 @@ type candidate struct {
 func (p *packer) offer(lead *lane, o *outlook) (anchor int) {
 	p.offered = p.offered[:0]
 	add := func(l *lane, size int, worth float64) {
-		for _, i := range l.window(size) {
+		for _, i := range p.window(l, size) {
 			it := &p.items[i]
 			c := candidate{need: it.Need, item: i, class: it.Class, left: p.left[i], ties: it.Ties, worth: worth,
 				value: worth * o.guide.dot(&it.Need)}
+			c.favour = math.Pow(c.value+1e-12, p.sizeBias)
+			if worth < 1 {
+				c.favour *= 0.8 * worth * worth
+			}
 			if len(it.Ties) > 0 {
 				c.bins = p.binsFor(i)
 			}
@@ -40,7 +45,7 @@ func (p *packer) offer(lead *lane, o *outlook) (anchor int) {
 	}
 	p.offered[0], p.offered[top] = p.offered[top], p.offered[0]
 	for _, l := range p.order {
-		if worth := lead.worth[l.class]; l != lead && worth > 0 && len(p.offered) < 2*window {
+		if worth := lead.worth[l.class]; l != lead && worth > 0 && len(p.offered) < 6*window {
 			add(l, window/2, min(worth, 0.999))
 		}
 	}
@@ -63,7 +68,9 @@ func (p *packer) fill(k int, o *outlook) (b Bin, value float64) {
 	f := filling{packer: p, free: kind.Room, room: kind.Room}
 	for d := range p.dims {
 		if f.target[d] = kind.Room[d] * o.use[d]; f.target[d] > 0 {
-			f.scale[d] = o.use[d] * o.use[d] / (f.target[d] * f.target[d])
+			// Only a resource that is nearly all used up steers the fill.
+			use := o.use[d] * o.use[d]
+			f.scale[d] = use * use * use * use / (f.target[d] * f.target[d])
 		}
 	}
 	p.open = p.open[:0]
@@ -74,12 +81,7 @@ func (p *packer) fill(k int, o *outlook) (b Bin, value float64) {
 			for d := range p.dims {
 				size += c.need[d] * c.need[d] * f.scale[d]
 			}
-			// Between the cosine with the free room, at no bias, and the dot product.
-			length := math.Sqrt(size)
-			c.weight = 1 / (length*(1-p.sizeBias) + 0.1*p.sizeBias)
-			if c.worth < 1 {
-				c.weight *= 0.8 * c.worth * c.worth
-			}
+			c.weight = c.favour / math.Sqrt(size)
 			p.open = append(p.open, c)
 		}
 	}
@@ -88,7 +90,7 @@ func (p *packer) fill(k int, o *outlook) (b Bin, value float64) {
 	f.put(&p.offered[0], 1)
 	// Items that need about as many bins as are left must have their share of each.
 	for _, c := range all {
-		if c.bins > 1 && float64(c.bins) > 0.7*o.bins-1 {
+		if c.bins > 1 && float64(c.bins) > 0.9*o.bins-1 {
 			f.put(c, f.spare(c))
 		}
 	}
@@ -140,7 +142,7 @@ func (f *filling) pour(open []*candidate) {
 	for {
 		var way Vec
 		for d := range f.dims {
-			way[d] = max(f.target[d]-f.room[d]+f.free[d], 0.05*f.free[d]*f.target[d]/(f.room[d]+1)) * f.scale[d]
+			way[d] = max(f.target[d]-f.room[d]+f.free[d], 0.2*f.free[d]*f.target[d]/(f.room[d]+1)) * f.scale[d]
 		}
 		best, top := -1, -1.0
 		f.steps += len(open) + 8

@@ -7,9 +7,13 @@ import (
 	"slices"
 )
 
-// window is how many items of a class one bin chooses among. It makes time linear in
-// the number of items; twice as many saved under 0.1% on the benchmark.
+// window is how many items of a class one bin chooses among, which makes time linear in the
+// number of items. This and the other constants of a fill were tuned on the benchmark's scenarios.
 const window = 96
+
+// usualSizeBias is slight. Taking large items first uses up the lopsided ones, which
+// the cheapest kinds need: at ten times this, plans cost up to 2% more.
+const usualSizeBias = 0.03
 
 type packer struct {
 	kinds []Kind
@@ -25,7 +29,7 @@ type packer struct {
 	yield []float64
 	steps int
 	rng   *rand.Rand
-	// sizeBias, from 0 to 1, is how strongly a fill takes large items first.
+	// sizeBias is the power of an item's value that its fit is multiplied by.
 	sizeBias float64
 
 	tally, crowd Tally
@@ -47,11 +51,18 @@ type lane struct {
 	worth []float64
 }
 
-func (l *lane) window(size int) []int { return l.items[max(0, l.live-size):l.live] }
+// window returns at least size items of a lane, and more until they count four times as many.
+func (p *packer) window(l *lane, size int) []int {
+	from := l.live
+	for count := 0; from > 0 && (l.live-from < size || count < 4*size); count += p.left[l.items[from]] {
+		from--
+	}
+	return l.items[from:l.live]
+}
 
 func newPacker(kinds []Kind, items []Item) *packer {
 	p := &packer{kinds: kinds, items: items, dims: 3, left: make([]int, len(items)), slot: make([]int, len(items)),
-		yield: make([]float64, len(kinds)), rng: rand.New(rand.NewPCG(1, 2)), sizeBias: 0.5}
+		yield: make([]float64, len(kinds)), rng: rand.New(rand.NewPCG(1, 2)), sizeBias: usualSizeBias}
 	for i := range items {
 		p.tied = p.tied || len(items[i].Ties) > 0
 		for d := p.dims; d < Dims; d++ {
@@ -172,7 +183,7 @@ type ranked struct {
 // options fills the most promising kinds around the lead's largest item, and returns the best first.
 // It tries at least want kinds, and more while one might still do better.
 func (p *packer) options(lead *lane, want int) (found []option) {
-	const tolerance, patience = 0.002, 12_000
+	const tolerance, patience = 0.001, 12_000
 	o := p.outlook(lead)
 	anchor := p.offer(lead, &o)
 	p.ranked = p.ranked[:0]
@@ -260,7 +271,7 @@ func (p *packer) outlook(lead *lane) (o outlook) {
 	for d := range p.dims {
 		if demand[d] > 0 {
 			o.use[d] = min(1, demand[d]/bought[d])
-			o.guide[d] = o.price[d] + 0.05*o.use[d]*o.use[d]*o.cost/demand[d]
+			o.guide[d] = o.price[d] + 0.1*o.use[d]*o.use[d]*o.cost/demand[d]
 		}
 	}
 	return o
@@ -288,22 +299,25 @@ func (p *packer) appraise(lead *lane) {
 	r := p.lp.solve(p.kinds, lead.kinds, &lead.demand, &unbounded, 0)
 	lead.worth = make([]float64, len(p.lanes))
 	for _, l := range p.lanes {
-		// A class pays here what the best of the lead's kinds that take it would cost.
-		here := inf
+		// A unit of value costs the class this much in the best kind that it shares with the lead, and in its own best.
+		here, home := inf, 1.0
+		for _, k := range l.kinds {
+			home = min(home, p.kinds[k].Cost/r.price.dot(&p.kinds[k].Room))
+		}
 		for _, k := range lead.kinds {
 			if p.kinds[k].Serves[l.class] {
 				here = min(here, p.kinds[k].Cost/r.price.dot(&p.kinds[k].Room))
 			}
 		}
 		if here < inf {
-			lead.worth[l.class] = min(1, p.rate(l, &r.price, &unbounded)) / max(1, here)
+			lead.worth[l.class] = home / max(1, here)
 		}
 	}
 }
 
 // forcedBins is the most bins that one rule needs for the lane's window.
 func (p *packer) forcedBins(l *lane) (bins float64) {
-	items := l.window(window)
+	items := p.window(l, window)
 	for _, i := range items {
 		p.crowd.Add(p.items[i].Ties, p.left[i])
 	}

@@ -43,7 +43,7 @@ func (p *packer) improve(bins []Bin, all []Pick, limit int) []Bin {
 			}
 			old = append(old, list[i].Bin)
 		}
-		p.sizeBias = p.rng.Float64()
+		p.sizeBias = 8 * usualSizeBias * p.rng.Float64()
 		stale++
 		// An equal cost is taken too: it moves the waste about, which lets a later round gather it.
 		before := p.cost(old)
