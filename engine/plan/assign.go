@@ -26,12 +26,20 @@ type attempt struct {
 	existing     []Placement
 	lots         []*lot
 	gangs        []*gang
-	// load is the CPU sent to each domain.
-	load map[int]float64
+	// load is the CPU sent to each region.
+	load map[region]float64
 	// stopped is the rule that last kept a group from every cell.
 	stopped map[*group]*rule
 	*purchase
 }
+
+// region is a cell's domain on its first axis.
+type region struct {
+	axis   *axis
+	domain int
+}
+
+func (c *cell) region() region { return region{c.axes[0], c.domains[0]} }
 
 // ration lets at most pods of a group have new nodes, and only from a stance on.
 type ration struct{ stance, pods int }
@@ -192,7 +200,7 @@ func (a *attempt) dispatch(l *lot, n int) []*cluster.Pod {
 	a.sent[l.index] += n
 	l.count(l.stance, spot{cell: l.cell})
 	if len(l.cell.domains) > 0 {
-		a.load[l.cell.domains[0]] += l.need[dimCPU] + 1
+		a.load[l.cell.region()] += l.need[dimCPU] + 1
 	}
 	return a.next(l.group, n)
 }
@@ -206,10 +214,10 @@ func (a *attempt) pickCell(g *group, st *stance, targets []target) (best *target
 			a.stopped[g] = r
 			continue
 		}
-		if domains := t.lot.cell.domains; len(domains) > 0 && a.leaning == leanEven {
-			t.order = a.load[domains[0]]
-		} else if len(domains) > 0 && a.leaning == leanTogether {
-			t.order = -a.load[domains[0]]
+		if c := t.lot.cell; len(c.axes) > 0 && a.leaning == leanEven {
+			t.order = a.load[c.region()]
+		} else if len(c.axes) > 0 && a.leaning == leanTogether {
+			t.order = -a.load[c.region()]
 		}
 		if best == nil || cmp.Or(t.best.tier-best.best.tier, dearer(t.best.cost, best.best.cost), cmp.Compare(t.order, best.order)) < 0 {
 			best = t

@@ -92,38 +92,6 @@ func (a *attempt) seat(g *group, st *stance, h *host) {
 	g.count(st, spot{host: h})
 }
 
-// keepPromises gives starting nodes the pods that they were bought for. The plan that bought them
-// met the spread and affinity rules as a whole, which a part of it need not, so those are not tested again.
-func (a *attempt) keepPromises() {
-	if len(a.fleet.starting) == 0 {
-		return
-	}
-	promised := map[string][]*host{}
-	for _, h := range a.fleet.starting {
-		for key := range h.Demand {
-			promised[key] = append(promised[key], h)
-		}
-	}
-	for _, g := range a.groups {
-		st := g.loosest()
-		apart := stance{rules: slices.DeleteFunc(slices.Clone(st.rules), func(r boundRule) bool {
-			return r.kind == affinity || r.kind == spread && !r.axis.hostname
-		})}
-		for _, h := range promised[g.Key] {
-			owed := h.Demand[g.Key]
-			for _, pod := range slices.Concat(h.Pods, a.visit(h).came) {
-				if pod.Key == g.Key {
-					owed--
-				}
-			}
-			for at := (spot{host: h}); owed > 0 && a.waiting(g) > 0 && a.takes(h, g, st.choice) &&
-				a.broken(g, &apart, at, true) == nil && a.broken(g, &apart, at, false) == nil; owed-- {
-				a.seat(g, st, h)
-			}
-		}
-	}
-}
-
 // finder walks the hosts once for the pods of one group and stance.
 type finder struct {
 	from int

@@ -149,8 +149,12 @@ func (q *problem) addStances(g *group) {
 
 // placingOrder puts first the pods that matter most, then those that volumes tie down, then the largest.
 func placingOrder(a, b *group) int {
+	if a.Priority != b.Priority || a.volumes != b.volumes {
+		if c := cmp.Or(cmp.Compare(b.Priority, a.Priority), a.volumes.freedom()-b.volumes.freedom()); c != 0 {
+			return c
+		}
+	}
 	// A core weighs about as much as 4 GiB.
 	bulk := func(g *group) int64 { return g.Requests.MilliCPU + g.Requests.Memory>>22 }
-	tied := func(g *group) bool { return len(g.volumes.selection) == 1 && len(g.volumes.selection[0]) > 0 }
-	return cmp.Or(cmp.Compare(b.Priority, a.Priority), falseFirst(tied(b), tied(a)), cmp.Compare(bulk(b), bulk(a)), a.index-b.index)
+	return cmp.Or(cmp.Compare(bulk(b), bulk(a)), a.index-b.index)
 }

@@ -38,6 +38,14 @@ func (p *Planner) Solve(req Request) *Plan {
 	if len(req.Pods) == 0 {
 		return &Plan{}
 	}
+	plan := p.solve(req)
+	if !req.Quick && len(plan.Launch)+len(plan.Unschedulable) > 0 {
+		return cmp.Or(p.recall(req), plan)
+	}
+	return plan
+}
+
+func (p *Planner) solve(req Request) *Plan {
 	q := p.newProblem(req, !p.Snapshot.Settings().IgnorePreferences)
 	best := q.search()
 	if !q.preferences || !slices.ContainsFunc(q.groups, func(g *group) bool { return len(g.stances) > 1 }) ||
@@ -179,7 +187,7 @@ func (q *problem) settle(leaning, effort int) *attempt {
 	rations, refusal := map[*group]ration{}, -1
 	for round := 0; ; round++ {
 		a := &attempt{problem: q, leaning: leaning, rations: rations, placed: make([]int, len(q.all)), sent: make([]int, len(q.all)),
-			load: map[int]float64{}, stopped: map[*group]*rule{}}
+			load: map[region]float64{}, stopped: map[*group]*rule{}}
 		if leaning > leanTogether {
 			a.rng = rand.New(rand.NewPCG(uint64(leaning), 0))
 		}

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,6 +32,17 @@ func (v *volumes) count(driver string) (n int) {
 		if d == driver {
 			n++
 		}
+	}
+	return n
+}
+
+// freedom grows with the number of places that the volumes allow.
+func (v *volumes) freedom() (n int) {
+	for _, term := range v.selection {
+		if len(term) == 0 {
+			return math.MaxInt32
+		}
+		n += len(term[0].values)
 	}
 	return n
 }
