@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/catalog"
 	"github.com/joiner-aks/joiner/engine/cluster"
@@ -139,7 +141,7 @@ func plannedNodes(p *plan.Planner, nodes []*plan.Node) []plannedNode {
 	out, explained := make([]plannedNode, len(nodes)), map[launchKind]bool{}
 	for i, n := range nodes {
 		o := &out[i]
-		*o = plannedNode{NodePool: n.Pool, Offering: n.Offering, Pods: podIDs(n.Pods), Labels: n.Labels, Prepaid: n.Prepaid,
+		*o = plannedNode{NodePool: n.Pool, Offering: n.Offering, Pods: podIDs(n.Pods), Labels: labels.Merge(p.Snapshot.Pools.Get(n.Pool).Spec.Template.Labels, n.Labels), Prepaid: n.Prepaid,
 			CPUPercent:    cluster.Percent(n.Requested.MilliCPU, n.Allocatable.MilliCPU),
 			MemoryPercent: cluster.Percent(n.Requested.Memory, n.Allocatable.Memory)}
 		if !explained[o.kind()] {

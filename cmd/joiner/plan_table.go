@@ -88,7 +88,7 @@ func (r *planReport) printLaunch(t *table) {
 			fmt.Sprint(g.cpu/g.nodes, "%"), fmt.Sprint(g.bytes/g.nodes, "%"), g.price)
 	})
 	if price := r.solved.PricePerHour; r.LowerBound > 0 && !r.LowerBound.Exceeds(price) { // static nodes are not for the pods
-		t.line("  No plan for these pods costs less than %s; this one is %.1f%% above that.", r.LowerBound, max(0, float64(price/r.LowerBound-1)*100))
+		t.line("  Lower bound %s, if nodes came in fractions; this plan is %.1f%% above it.", r.LowerBound, max(0, float64(price/r.LowerBound-1)*100))
 	}
 	if r.Preferences > 0 {
 		t.line("  %s of the price goes to honouring preferences.", r.Preferences)
@@ -122,13 +122,18 @@ func (r *planReport) printWaiting(t *table) {
 	t.line("No node for %s", counted(len(r.Unschedulable), "pod"))
 	printSome(t, r.solved.Unschedulable, func(w plan.Waiting) {
 		t.line("  %s: %s", someOf(podIDs(w.Pods)), w.Reason)
+		var fixes []string
+		pools := map[string][]string{}
 		for _, o := range w.Pools {
 			if !strings.Contains(w.Reason, o.Detail) {
 				t.line("    pool %s: %s", o.Pool, o.Detail)
 			}
-			if o.Fix != "" {
-				t.line("    to lift it in pool %s: %s", o.Pool, o.Fix)
+			if pools[o.Fix] = append(pools[o.Fix], o.Pool); o.Fix != "" && len(pools[o.Fix]) == 1 {
+				fixes = append(fixes, o.Fix)
 			}
+		}
+		for _, fix := range fixes {
+			t.line("    fix for %s: %s", someOf(pools[fix]), fix)
 		}
 	})
 }

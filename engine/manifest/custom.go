@@ -10,6 +10,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpapis "sigs.k8s.io/karpenter/pkg/apis"
@@ -92,6 +93,9 @@ func ruleProblems(obj client.Object) (found []string) {
 	}
 	switch o := obj.(type) {
 	case *karpv1.NodePool:
+		if name := o.Spec.Template.Spec.NodeClassRef.Name; len(validation.IsDNS1123Subdomain(name)) > 0 {
+			add("spec.template.spec.nodeClassRef.name", fmt.Errorf("%q is no name that an object can have", name))
+		}
 		// One requirement at a time, so that the message can say which.
 		rest := o.DeepCopy()
 		rest.Spec.Template.Spec.Requirements = nil

@@ -129,7 +129,7 @@ func (d *document) explain(err error) error {
 	case name == "Time" || name == "MicroTime":
 		wanted = "a time such as 2026-06-18T09:00:00Z"
 	case name == "IntOrString":
-		wanted = "a whole number or text"
+		wanted = "a whole number without a decimal point, or text"
 	case bad.GoType.Kind() == reflect.String && !strings.HasPrefix(value, "a "):
 		return d.errorf("%s must be text, and without quotes it reads as %s: quote it", path, value)
 	case bad.GoType.Kind() == reflect.String:

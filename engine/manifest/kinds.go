@@ -3,6 +3,7 @@ package manifest
 import (
 	"cmp"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -87,7 +88,10 @@ var kinds = map[string]kind{
 	"Supervision":           of[apis.Supervision](custom, false, apis.GroupVersion.String()),
 }
 
-var kindNames = slices.Sorted(maps.Keys(kinds))
+var (
+	kindNames = slices.Sorted(maps.Keys(kinds))
+	kindName  = regexp.MustCompile(`^[A-Za-z0-9]+$`)
+)
 
 // classify returns the kind of d, if it is one that matters and d names itself properly.
 func (r *report) classify(d *document, namespace string) (kind, bool) {
@@ -100,6 +104,8 @@ func (r *report) classify(d *document, namespace string) (kind, bool) {
 		} else if ours && !scheme.Scheme.Recognizes(gvk) {
 			if meant := closest(d.Kind, kindNames); meant != "" && slices.Contains(kinds[meant].versions, d.APIVersion) {
 				r.fail(d.errorf("unknown kind; did you mean %s?", meant))
+			} else if !kindName.MatchString(d.Kind) {
+				r.fail(d.errorf("a kind is written in plain letters and digits"))
 			}
 		}
 		return k, false

@@ -64,10 +64,12 @@ func TestEveryFormOfAFileGivesTheSamePod(t *testing.T) {
 
 func TestSyntaxErrorsNameTheLineAndTheCause(t *testing.T) {
 	for text, want := range map[string]string{
-		strings.Replace(podYAML, "  name: a", "\tname: a", 1):         "line 4: a tab",
-		strings.Replace(podYAML, "500m", "{{ .Values.cpu }}", 1):      "line 10: this is an unrendered template",
-		"{{- if .Values.enabled }}\n" + podYAML + "{{- end }}":        "line 1: this is an unrendered template",
-		strings.Replace(podYAML, "name: a", "name: ${APP}", 1):        "unrendered template",
+		strings.Replace(podYAML, "  name: a", "\tname: a", 1):            "line 4: a tab",
+		strings.Replace(podYAML, "500m", "{{ .Values.cpu }}", 1):         "line 10: this is an unrendered template",
+		"{{- if .Values.enabled }}\n" + podYAML + "{{- end }}":           "line 1: this is an unrendered template",
+		strings.Replace(podYAML, "name: a", "name: ${APP}", 1):           "unrendered template",
+		strings.Replace(podYAML, "kind: Pod", "kind:\u00a0Pod\nx: y", 1): "line 2: this line has a no-break space",
+		"```yaml\n" + podYAML:                                         "line 1: this is a Markdown fence",
 		"<<<<<<< HEAD\n" + podYAML:                                    "line 1: this is a merge conflict",
 		podYAML + "# caf\xe9 au lait":                                 "save it as UTF-8",
 		"{\"items\": [\n" + podJSON + ",\n{\"kind\":\n oops}\n]\n}\n": "line 4: not valid JSON",

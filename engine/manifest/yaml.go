@@ -134,7 +134,9 @@ var (
 		{regexp.MustCompile(`(?m)^[^#"'\n]*\{\{`), unrendered},
 		{regexp.MustCompile(`(?m)^(<{7}|>{7}) `), "this is a merge conflict marker: resolve the conflict"},
 		{regexp.MustCompile(`(?m)^[ -]*\t[ \t]*[^\s#]`), "a tab indents this line, and YAML allows only spaces"},
-		{regexp.MustCompile(`(?m)^[ -]*\x{a0}`), "a no-break space indents this line, as happens in text copied from a web page: use plain spaces"},
+		{regexp.MustCompile(`(?m)^[^#"'\n]*\x{a0}`), "this line has a no-break space, as text copied from a web page does: use plain spaces"},
+		{regexp.MustCompile("(?m)^```"), "this is a Markdown fence: remove it"},
+		{regexp.MustCompile(`(?m)^\s*//`), "neither JSON nor YAML has // comments"},
 	}
 )
 
@@ -147,18 +149,19 @@ func diagnose(err error, piece []byte, offset int) error {
 		line, _ = strconv.Atoi(m[1])
 		text = text[len(m[0]):]
 	}
+	if strings.Contains(text, "UTF-8") || strings.Contains(text, "control characters") {
+		return fmt.Errorf("not YAML or JSON in UTF-8 (%s): save it as UTF-8", text)
+	}
+	text = "not valid YAML: " + text
+	if line > 0 {
+		text = fmt.Sprintf("line %d: %s", offset+line, text)
+	}
 	for _, cause := range usualCauses {
-		for _, at := range cause.mark.FindAllIndex(piece, -1) {
-			if n := 1 + countLines(piece[:at[0]]); n >= line-1 {
+		for _, at := range cause.mark.FindAllIndex(piece, 100) {
+			if n := 1 + countLines(piece[:at[0]]); n >= line-2 {
 				return fmt.Errorf("line %d: %s (%s)", offset+n, cause.text, text)
 			}
 		}
 	}
-	switch {
-	case strings.Contains(text, "UTF-8") || strings.Contains(text, "control characters"):
-		return fmt.Errorf("not YAML or JSON in UTF-8 (%s): save it as UTF-8", text)
-	case line == 0:
-		return fmt.Errorf("not valid YAML: %s", text)
-	}
-	return fmt.Errorf("line %d: not valid YAML: %s", offset+line, text)
+	return errors.New(text)
 }
