@@ -40,8 +40,9 @@ const (
 type Supervision struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
-	Spec              SupervisionSpec   `json:"spec"`
-	Status            SupervisionStatus `json:"status,omitzero"`
+	Spec              SupervisionSpec `json:"spec"`
+	// +optional
+	Status SupervisionStatus `json:"status,omitzero"`
 }
 
 // SupervisionStatus is what the leader has learned from Azure. Consoles show it, and the

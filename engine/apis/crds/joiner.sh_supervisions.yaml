@@ -233,7 +233,6 @@ spec:
             type: object
         required:
         - spec
-        - status
         type: object
         x-kubernetes-validations:
         - message: a cluster has one Supervision, named cluster
