@@ -41,7 +41,7 @@ type controller struct {
 	nodes    *tasks[nodeInputs, nodeMemory]
 	finishes *tasks[none, none]
 	steering *tasks[*cluster.Snapshot, idleSince]
-	pools    *tasks[poolInputs, time.Time]
+	pools    *tasks[poolInputs, poolMemory]
 	classes  *tasks[classInputs, none]
 	tags     *tasks[*aks.AKSNodeClass, none]
 	garbage  *tasks[none, sightings]
@@ -84,7 +84,7 @@ func newController(cfg Config) *controller {
 	r := newRunner(cfg.Log)
 	return &controller{Config: cfg, began: time.Now(), failures: newFailures(cfg.Catalog), runner: r,
 		nodes: newTasks[nodeInputs, nodeMemory](r, "node"), finishes: newTasks[none, none](r, "bootstrap"),
-		steering: newTasks[*cluster.Snapshot, idleSince](r, "steering"), pools: newTasks[poolInputs, time.Time](r, "pool"),
+		steering: newTasks[*cluster.Snapshot, idleSince](r, "steering"), pools: newTasks[poolInputs, poolMemory](r, "pool"),
 		classes: newTasks[classInputs, none](r, "node class"), tags: newTasks[*aks.AKSNodeClass, none](r, "tags"),
 		garbage: newTasks[none, sightings](r, "garbage collection")}
 }
@@ -127,7 +127,7 @@ func (c *controller) pass(ctx context.Context, snap *cluster.Snapshot) time.Time
 
 // settled reports whether a claim's node is in service and needs nothing.
 func settled(n *cluster.Node) bool {
-	return !n.Leaving && n.Object != nil && n.Is(karpv1.ConditionTypeInitialized) &&
+	return !n.Leaving && n.Object != nil && n.Is(karpv1.ConditionTypeInitialized) && !slices.ContainsFunc(n.Object.Spec.Taints, isReservation) &&
 		slices.Contains(n.Claim.Finalizers, karpv1.TerminationFinalizer) && slices.Contains(n.Object.Finalizers, karpv1.TerminationFinalizer)
 }
 

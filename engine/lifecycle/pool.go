@@ -15,8 +15,16 @@ import (
 	"github.com/joiner-aks/joiner/engine/events"
 )
 
-// usageEvery spaces the writes of a pool's usage while its nodes come and go.
-const usageEvery = 2 * time.Second
+const (
+	// usageEvery spaces the writes of a pool's usage while its nodes come and go.
+	usageEvery = 2 * time.Second
+	// resolveGrace is how long a pool keeps its conditions while its class is being resolved.
+	// Turning Unknown for a moment at each edit of the class would withdraw the pool's proposals.
+	resolveGrace = 30 * time.Second
+)
+
+// poolMemory holds when the usage was last written, and since when the class is unresolved.
+type poolMemory struct{ counted, unresolved time.Time }
 
 // poolUsage sums the launched nodes of a pool that are not being deleted.
 type poolUsage struct {
@@ -45,13 +53,21 @@ func (c *controller) offerPools(ctx context.Context, snap *cluster.Snapshot, usa
 		for _, a := range u.capacity.Extended {
 			in.otherAmounts += a.Value
 		}
-		c.pools.offer(ctx, string(pool.UID), pool.Name, in, func(ctx context.Context, counted *time.Time) (time.Duration, error) {
-			return c.updatePool(ctx, snap, in, u, counted)
+		c.pools.offer(ctx, string(pool.UID), pool.Name, in, func(ctx context.Context, m *poolMemory) (time.Duration, error) {
+			return c.updatePool(ctx, snap, in, u, m)
 		})
 	}
 }
 
-func (c *controller) updatePool(ctx context.Context, snap *cluster.Snapshot, in poolInputs, u poolUsage, counted *time.Time) (again time.Duration, err error) {
+func (c *controller) updatePool(ctx context.Context, snap *cluster.Snapshot, in poolInputs, u poolUsage, m *poolMemory) (again time.Duration, err error) {
+	if status, _, _ := classReadiness("", in.class); status != metav1.ConditionUnknown {
+		m.unresolved = time.Time{}
+	} else if m.unresolved.IsZero() {
+		m.unresolved = time.Now()
+	}
+	if left := time.Until(m.unresolved.Add(resolveGrace)); left > 0 {
+		return left, nil
+	}
 	pool, err := cluster.EditStatus(ctx, c.Watcher, in.pool, func(pool *karpv1.NodePool) {
 		setPoolConditions(ctx, pool, in)
 		resources := u.capacity.List()
@@ -59,8 +75,8 @@ func (c *controller) updatePool(ctx context.Context, snap *cluster.Snapshot, in 
 		if equality.Semantic.DeepEqual(resources, pool.Status.Resources) && pool.Status.Nodes != nil && *pool.Status.Nodes == u.nodes {
 			return
 		}
-		if again = max(time.Until(counted.Add(usageEvery)), 0); again == 0 {
-			pool.Status.Resources, pool.Status.Nodes, *counted = resources, &u.nodes, time.Now()
+		if again = max(time.Until(m.counted.Add(usageEvery)), 0); again == 0 {
+			pool.Status.Resources, pool.Status.Nodes, m.counted = resources, &u.nodes, time.Now()
 		}
 	})
 	if err != nil {

@@ -203,7 +203,7 @@ func (c *controller) confirmNodeGone(ctx context.Context, claim *karpv1.NodeClai
 }
 
 // adopt tidies a node in service. A Karpenter that was stopped in mid-disruption leaves its
-// taint behind, and would have lifted it when it started again.
+// taint behind, and would have lifted it when it started again. Nor does it lift a reservation.
 func (c *controller) adopt(ctx context.Context, n *cluster.Node) error {
 	chosen := func(node *corev1.Node) bool {
 		return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == apis.LeavingTaint })
@@ -217,6 +217,7 @@ func (c *controller) adopt(ctx context.Context, n *cluster.Node) error {
 	}
 	_, err := amend(ctx, c.Watcher, n.Object, func(node *corev1.Node) {
 		controllerutil.AddFinalizer(node, karpv1.TerminationFinalizer)
+		node.Spec.Taints = without(node.Spec.Taints, isReservation)
 		if !chosen(node) {
 			node.Spec.Taints = without(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == karpv1.DisruptedTaintKey })
 		}

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -49,6 +50,17 @@ func TestAClassThatIsNotReadyStopsItsPoolAndItsClaims(t *testing.T) {
 	})
 }
 
+func TestAPoolStaysReadyWhileAnEditOfItsClassIsResolved(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.cloud.failing("Resolve", errors.New("throttled"))
+		edit(w, w.class(), func(c *aks.AKSNodeClass) { c.Spec.MaxPods = 50 })
+		w.pass(resolveGrace - time.Second)
+		w.check(w.pool().StatusConditions().IsTrue("Ready"), "the pool flickered")
+		w.pass(2 * time.Second)
+		w.check(w.pool().StatusConditions().Get("Ready").IsUnknown(), "a class that cannot be resolved does not show")
+	})
+}
+
 func TestAClassStaysWhileAClaimUsesIt(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.inService(claimOf("a", d2))
@@ -93,7 +105,7 @@ func TestAStoppedKarpentersNodesAreAdoptedAsTheyAre(t *testing.T) {
 		w.stop()
 		claim, node, instance := karpenters("old")
 		claim.StatusConditions().SetTrue(karpv1.ConditionTypeDisruptionReason)
-		addTaints(node, karpv1.DisruptedNoScheduleTaint)
+		addTaints(node, karpv1.DisruptedNoScheduleTaint, reservationFor(claim))
 		w.Add(claim, node)
 		w.cloud.add(instance)
 		edit(w, w.pool(), func(p *karpv1.NodePool) { p.Annotations[karpv1.NodePoolHashVersionAnnotationKey] = "v2" })

@@ -79,16 +79,17 @@ func TestPackingHoldsOnTheRealScheduler(t *testing.T) {
 
 			began := time.Now()
 			lab.As(controlplane.Admin).StartEngine()
-			var proposals apis.ProposalList
-			lab.Eventually("there is a plan", lab.Count(&proposals, 1))
-			plan := proposals.Items[0].Spec.Change
-			if plan.Pods != pods {
-				t.Fatalf("the plan covers %d of %d pods", plan.Pods, pods)
-			}
 			for _, app := range apps {
 				lab.Eventually(app.Name+" runs", lab.Running(app.Name, *app.Spec.Replicas))
 			}
 
+			var proposals apis.ProposalList
+			lab.Must(lab.Client.List(t.Context(), &proposals))
+			first := slices.IndexFunc(proposals.Items, func(p apis.Proposal) bool { return p.Spec.Change.Pods == pods })
+			if first < 0 {
+				t.Fatalf("no proposal covers all %d pods", pods)
+			}
+			plan := proposals.Items[first].Spec.Change
 			var claims karpv1.NodeClaimList
 			lab.Must(lab.Client.List(t.Context(), &claims))
 			var bought apis.Price
