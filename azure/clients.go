@@ -26,6 +26,9 @@ const (
 	refreshRetry   = 5 * time.Minute
 )
 
+// unrealSubscription starts the emulator's subscription ID. No real credential is ever sought for it.
+const unrealSubscription = "00000000-0000-0000-0000-"
+
 // Clients reads Azure for one cluster: sizes, prices, quota and the managed cluster. It writes nothing.
 type Clients struct {
 	*session
@@ -121,6 +124,9 @@ func locate(ctx context.Context, o Options) (*Clients, error) {
 	subscription := node
 	if c.id != nil {
 		subscription = c.id
+	}
+	if o.Emulator == "" && strings.HasPrefix(subscription.SubscriptionID, unrealSubscription) {
+		return nil, fail(checkCluster, "this cluster's Azure is emulated", "Pass --emulator with the URL that `joiner emulate` printed")
 	}
 	if c.session, err = signIn(ctx, &o, subscription.SubscriptionID, region); err != nil {
 		return nil, fail(checkSignIn, "cannot sign in to Azure: "+err.Error(), "az login")

@@ -6,7 +6,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"log/slog"
+	"net/http"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -56,7 +59,7 @@ func testCatalog() *catalog.Catalog {
 
 // world is a simulated cluster on an emulated Azure.
 type world struct {
-	*testing.T
+	testing.TB
 	ctx     context.Context
 	wg      sync.WaitGroup
 	cluster *sim.Cluster
@@ -64,6 +67,8 @@ type world struct {
 	azure   *emulator.Emulator
 	store   *catalog.Store
 	logs    logBuffer
+	// tamper, if set, edits the body of each request on its way to Azure.
+	tamper func(r *http.Request, body []byte) []byte
 	// p is set by connect.
 	p *Provider
 }
@@ -85,9 +90,9 @@ func (b *logBuffer) String() string {
 	return b.buf.String()
 }
 
-func newWorld(t *testing.T, o emulator.Options) *world {
+func newWorld(t testing.TB, o emulator.Options) *world {
 	ctx, cancel := context.WithCancel(t.Context())
-	w := &world{T: t, ctx: ctx, cluster: sim.New(), store: catalog.NewStore(&catalog.Catalog{})}
+	w := &world{TB: t, ctx: ctx, cluster: sim.New(), store: catalog.NewStore(&catalog.Catalog{})}
 	w.kube = w.cluster.Client("test")
 	kubelets := sim.NewKubelets(w.cluster.Config("kubelet"))
 	o.Catalog, o.Cluster = cmp.Or(o.Catalog, testCatalog()), struct {
@@ -120,8 +125,24 @@ func connected(t *testing.T, test func(*world)) {
 }
 
 func (w *world) options() Options {
-	return Options{Client: w.cluster.Client("joiner"), Config: w.cluster.Config("joiner"), Store: w.store, Emulator: emulator.URL, Transport: w.azure,
+	return Options{Client: w.cluster.Client("joiner"), Config: w.cluster.Config("joiner"), Store: w.store, Emulator: emulator.URL, Transport: w,
 		Log: slog.New(slog.NewTextHandler(&w.logs, &slog.HandlerOptions{Level: slog.LevelDebug}))}
+}
+
+func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
+	if w.tamper != nil && r.Body != nil {
+		body, _ := io.ReadAll(r.Body)
+		r = r.Clone(r.Context())
+		r.Body = io.NopCloser(bytes.NewReader(w.tamper(r, body)))
+	}
+	return w.azure.RoundTrip(r)
+}
+
+// each runs a test for each of a table's cases.
+func each[C any](t *testing.T, in func(*testing.T, func(*world)), cases map[string]C, test func(*world, C)) {
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) { in(t, func(w *world) { test(w, c) }) })
+	}
 }
 
 func (w *world) connect() {
@@ -236,7 +257,7 @@ func (w *world) wantResources(vms, nics int) {
 func wantText(t testing.TB, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
-		if !bytes.Contains([]byte(text), []byte(part)) {
+		if !strings.Contains(text, part) {
 			t.Errorf("%q lacks %q", text, part)
 		}
 	}

@@ -37,6 +37,18 @@ func familyOf(spec *aks.Spec) family {
 
 type variant struct{ name, arch, generation string }
 
+func (v variant) definition(f family) string { return f.prefix + v.name + f.suffix }
+
+func (v variant) image(f family, version string) aks.Image {
+	return aks.Image{
+		ID: fmt.Sprintf("/CommunityGalleries/%s/images/%s/versions/%s", f.gallery, v.definition(f), version),
+		Requirements: []corev1.NodeSelectorRequirement{
+			{Key: corev1.LabelArchStable, Operator: corev1.NodeSelectorOpIn, Values: []string{v.arch}},
+			{Key: labelGeneration, Operator: corev1.NodeSelectorOpIn, Values: []string{v.generation}},
+		},
+	}
+}
+
 // variantsOf is in order of preference.
 func variantsOf(spec *aks.Spec) []variant {
 	if spec.TrustsLaunch() {
@@ -50,19 +62,12 @@ func (p *Provider) imagesOf(ctx context.Context, class *aks.AKSNodeClass) (image
 	f, pin := familyOf(&class.Spec), class.Annotations[aks.ImageVersionAnnotation]
 	minAge, _ := class.ImageMinAge()
 	for _, v := range variantsOf(&class.Spec) {
-		definition := f.prefix + v.name + f.suffix
-		versions, err := p.imageVersions(ctx, f.gallery, definition)
+		versions, err := p.imageVersions(ctx, f.gallery, v.definition(f))
 		if err != nil {
 			return nil, "", err
 		}
 		if version := chooseVersion(versions, pin, time.Now().Add(-minAge)); version != "" {
-			images = append(images, aks.Image{
-				ID: fmt.Sprintf("/CommunityGalleries/%s/images/%s/versions/%s", f.gallery, definition, version),
-				Requirements: []corev1.NodeSelectorRequirement{
-					{Key: corev1.LabelArchStable, Operator: corev1.NodeSelectorOpIn, Values: []string{v.arch}},
-					{Key: labelGeneration, Operator: corev1.NodeSelectorOpIn, Values: []string{v.generation}},
-				},
-			})
+			images = append(images, v.image(f, version))
 		}
 	}
 	switch {

@@ -55,7 +55,7 @@ func (p *Provider) checkVersion(ctx context.Context) Finding {
 	case tooOld(v) != "":
 		return fail(checkKubernetes, tooOld(v), p.az("upgrade", "--kubernetes-version "+oldestKubernetes.String()))
 	}
-	return Finding{Check: checkKubernetes, Status: Passed, Detail: "new nodes get version " + v}
+	return pass(checkKubernetes, "new nodes get version %s", v)
 }
 
 // credentials are what a kubelet needs for its first call. They are read for each
@@ -107,7 +107,7 @@ func (p *Provider) checkToken(ctx context.Context) Finding {
 	} else if err != nil {
 		return fail(checkToken, err.Error(), "Use an identity that may list Secrets in kube-system: "+p.az("get-credentials", "--admin"))
 	}
-	f := Finding{Check: checkToken, Status: Passed, Detail: "a bootstrap token is live"}
+	f := pass(checkToken, "a bootstrap token is live")
 	if c.expires != never {
 		f.Detail += " until " + c.expires.UTC().Format(time.RFC3339)
 	}

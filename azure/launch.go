@@ -151,6 +151,9 @@ func (p *Provider) prepare(ctx context.Context, req cloud.Request) (l *launch, e
 		return nil, refused("NameTooLong", "the node name %s has over 63 characters; give its NodePool a name of at most 53", l.name)
 	case l.size == nil:
 		return nil, unfit("is not offered to this subscription in " + p.region)
+	case l.size.Unfit(req.Class) != "":
+		// The planner knows this too, so no other class need lose the size.
+		return nil, &cloud.Error{Class: cloud.Unavailable, Code: "UnfitSize", Message: l.size.Name + " " + l.size.Unfit(req.Class)}
 	}
 	if l.imageID = imageFor(req.Class.Status.Images, l.hardware); l.imageID == "" {
 		return nil, unfit("can boot no image of AKSNodeClass " + req.Class.Name)

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -149,26 +148,15 @@ func (o *Options) fetchPrices(ctx context.Context, env environment, region strin
 	query := url.Values{"api-version": {"2023-01-01-preview"}, "$filter": {
 		"priceType eq 'Consumption' and currencyCode eq 'USD' and serviceFamily eq 'Compute' and serviceName eq 'Virtual Machines' and armRegionName eq '" + region + "'",
 	}}
-	link, host := env.prices+"/api/retail/prices?"+query.Encode(), ""
+	link := env.prices + "/api/retail/prices?" + query.Encode()
 	var meters []meter
 	for pages := 0; link != ""; pages++ {
-		// The API's own links hold bare spaces.
-		req, err := runtime.NewRequest(ctx, http.MethodGet, strings.NewReplacer(" ", "%20", "+", "%20").Replace(link))
-		if err != nil {
-			return nil, err
-		}
-		if host = cmp.Or(host, req.Raw().URL.Hostname()); req.Raw().URL.Hostname() != host || pages == maxPricePages {
-			return nil, fmt.Errorf("page %d links to %s, which is not followed", pages, req.Raw().URL.Host)
-		}
-		resp, err := pipeline.Do(req) //nolint:bodyclose // the pipeline reads and closes it
-		if err != nil {
-			return nil, err
-		}
-		if resp.StatusCode != http.StatusOK {
-			return nil, runtime.NewResponseError(resp)
+		// The API's own links add the port, and hold bare spaces.
+		if pages == maxPricePages || !strings.HasPrefix(link, env.prices+"/") && !strings.HasPrefix(link, env.prices+":443/") {
+			return nil, fmt.Errorf("page %d links to %s, which is not followed", pages, link)
 		}
 		var page pricePage
-		if err := runtime.UnmarshalAsJSON(resp, &page); err != nil {
+		if err := getJSON(ctx, pipeline, strings.NewReplacer(" ", "%20", "+", "%20").Replace(link), &page); err != nil {
 			return nil, err
 		}
 		meters, link = append(meters, page.Items...), page.NextPageLink

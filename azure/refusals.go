@@ -41,7 +41,7 @@ const (
 	checkRoles      = "roles"
 	checkOffer      = "sizes"
 	checkQuota      = "quota"
-	checkImages     = "images"
+	checkClasses    = "node classes"
 )
 
 // Finding is the result of a check. A failed one is also the error of Open and Connect.
@@ -56,6 +56,10 @@ type Finding struct {
 func (f Finding) Error() string { return f.Detail + "\nFix: " + f.Fix }
 
 func fail(check, detail, fix string) Finding { return Finding{check, Failed, detail, fix} }
+
+func pass(check, format string, args ...any) Finding {
+	return Finding{Check: check, Status: Passed, Detail: fmt.Sprintf(format, args...)}
+}
 
 const roleNetwork = "Network Contributor"
 

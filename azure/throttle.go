@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"golang.org/x/time/rate"
 )
 
@@ -128,64 +127,4 @@ func sleep(ctx context.Context, d time.Duration) error {
 		}
 	}
 	return ctx.Err()
-}
-
-// slowestPoll stays inside the refill of Azure's buckets for one operation and for one VM.
-const slowestPoll = 5 * time.Second
-
-// await waits for the end of an operation. It paces itself by the documented buckets and not by
-// Azure's hint of 10 s or more: quick at first, and slower the longer it and the more others run.
-func await[T any](ctx context.Context, t *throttle, poller *runtime.Poller[T], err error) error {
-	if err != nil {
-		return err
-	}
-	t.polling.Add(1)
-	defer t.polling.Add(-1)
-	for start := time.Now(); !poller.Done(); {
-		crowd := time.Duration(t.polling.Load()) * 25 * time.Millisecond
-		if err := sleep(ctx, min(max(500*time.Millisecond, time.Since(start)/10, crowd), slowestPoll)); err != nil {
-			return err
-		}
-		if err := t.polls.Wait(ctx); err != nil {
-			return err
-		}
-		resp, err := poller.Poll(ctx)
-		if err != nil {
-			return err
-		}
-		// Result would spend one more read on a resource that nobody needs.
-		var operation struct{ Status string }
-		if runtime.UnmarshalAsJSON(resp, &operation) == nil && operation.Status == stateSucceeded {
-			return nil
-		}
-	}
-	_, err = poller.Result(ctx)
-	return err
-}
-
-// collect reads every page, or fails as a whole.
-func collect[P, T any](ctx context.Context, pager *runtime.Pager[P], items func(P) []T) (all []T, err error) {
-	for pager.More() {
-		page, err := pager.NextPage(ctx)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, items(page)...)
-	}
-	return all, nil
-}
-
-// val reads an optional field of the SDK's models.
-func val[T any](p *T) (v T) {
-	if p != nil {
-		v = *p
-	}
-	return v
-}
-
-func vals[T any](pointers []*T) (values []T) {
-	for _, p := range pointers {
-		values = append(values, val(p))
-	}
-	return values
 }
