@@ -15,6 +15,8 @@ import (
 	"github.com/Azure/agentbaker/aks-node-controller/pkg/nodeconfigutils"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/joiner-aks/joiner/azure/emulator"
@@ -175,13 +177,26 @@ func TestImagesFollowThePinTheAgeAndWithdrawals(t *testing.T) {
 	})
 }
 
-func TestResolvingAgainAsksAzureNothing(t *testing.T) {
+func TestResolvingAgainAsksAzureNothingAndChangesNothing(t *testing.T) {
 	connected(t, func(w *world) {
 		class := w.resolve(classOf(w.wholeSpec()))
 		before, calls := class.Status.DeepCopy(), len(w.azure.Calls())
-		w.wait(time.Second)
-		if !reflect.DeepEqual(&w.resolve(class).Status, before) || len(w.azure.Calls()) != calls {
-			w.Errorf("the calls %v gave %+v", w.azure.Calls()[calls:], class.Status)
+		if w.resolve(class); len(w.azure.Calls()) != calls {
+			w.Errorf("it called %v", w.azure.Calls()[calls:])
 		}
+		if w.wait(time.Hour); !reflect.DeepEqual(&w.resolve(class).Status, before) {
+			w.Errorf("the status changed to %+v", class.Status)
+		}
+	})
+}
+
+func TestAFieldOfANewerCRDIsNotSilentlyIgnored(t *testing.T) {
+	connected(t, func(w *world) {
+		w.installCRDs("              fipsMode:", "              quantumDisk: {type: boolean}\n              fipsMode:")
+		w.cluster.Add(&unstructured.Unstructured{Object: map[string]any{"apiVersion": aks.GroupVersion.String(), "kind": aks.Kind,
+			"metadata": map[string]any{"name": "default"}, "spec": map[string]any{"quantumDisk": true}}})
+		class := &aks.AKSNodeClass{}
+		w.must(w.kube.Get(w.ctx, client.ObjectKey{Name: "default"}, class))
+		wantText(w, notReady(w.resolve(class)), "quantumDisk")
 	})
 }

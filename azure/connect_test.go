@@ -141,6 +141,19 @@ func TestOptionsAreChecked(t *testing.T) {
 	}
 }
 
+func TestAnEmulatedClusterWithoutTheFlagSeeksNoCredential(t *testing.T) {
+	// Should the guard fail, the chain holds only a credential that is not configured, and so calls nothing.
+	t.Setenv("AZURE_TOKEN_CREDENTIALS", "EnvironmentCredential")
+	t.Setenv("AZURE_TENANT_ID", "")
+	unconnected(t, func(w *world) {
+		o := w.options()
+		o.Emulator = ""
+		if _, err := Open(w.ctx, o); err == nil || !strings.Contains(err.Error(), "Pass --emulator") {
+			w.Errorf("got %v", err)
+		}
+	})
+}
+
 func TestTheCloudFollowsTheRegion(t *testing.T) {
 	for region, want := range map[string]string{"westus2": "public", "chinanorth3": "china", "usgovvirginia": "usgov", "usdodeast": "usgov"} {
 		if got := new(Options).environment(region); !reflect.DeepEqual(got, clouds[want]) {

@@ -32,10 +32,11 @@ import (
 
 var classRef = &karpv1.NodeClassReference{Group: aks.GroupVersion.Group, Kind: aks.Kind, Name: "default"}
 
-func (w *world) installCRDs() {
+// installCRDs takes pairs of old and new text to replace in them.
+func (w *world) installCRDs(edits ...string) {
 	for _, text := range apis.KarpenterCRDs() {
 		crd := &apiextensionsv1.CustomResourceDefinition{}
-		w.must(yaml.Unmarshal(text, crd))
+		w.must(yaml.Unmarshal([]byte(strings.NewReplacer(edits...).Replace(string(text))), crd))
 		w.cluster.Add(crd)
 	}
 }

@@ -24,10 +24,11 @@ type Provider struct {
 	// refusal is set while the cluster has changed in a way that rules out launching.
 	refusal atomic.Pointer[cloud.Error]
 
-	version      memo[string]
-	images       memo[[]*armcompute.CommunityGalleryImageVersion]
-	subnetFaults memo[string]
-	pools        memo[[]*armnetwork.BackendAddressPool]
+	version       memo[string]
+	images        memo[[]*armcompute.CommunityGalleryImageVersion]
+	subnetFaults  memo[string]
+	unknownFields memo[string]
+	pools         memo[[]*armnetwork.BackendAddressPool]
 }
 
 var _ cloud.Provider = (*Provider)(nil)

@@ -52,12 +52,15 @@ func (c *Clients) refreshQuota(ctx context.Context) {
 }
 
 func (c *Clients) followQuota(ctx context.Context) {
-	for {
+	for wait := quotaRefresh; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-c.quotaStale:
-		case <-time.After(quotaRefresh):
+			// A launch is recorded on its claim just after this reading, and counts twice until the next.
+			wait = quotaGap
+		case <-time.After(wait):
+			wait = quotaRefresh
 		}
 		c.refreshQuota(ctx)
 		_ = sleep(ctx, quotaGap) // the select notices the end

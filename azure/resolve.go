@@ -11,6 +11,9 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/joiner-aks/joiner/engine/apis/aks"
 	"github.com/joiner-aks/joiner/engine/cloud"
@@ -27,7 +30,11 @@ func (p *Provider) Resolve(ctx context.Context, class *aks.AKSNodeClass) (aks.St
 	if class.Spec.LocalDNSMode() == aks.LocalDNSDisabled {
 		status.LocalDNSState = "Disabled"
 	}
-	invalid, imageFault, subnetFault := invalidClass(class), "", ""
+	unknown, err := p.unknownField(ctx, class)
+	if err != nil {
+		return aks.Status{}, err
+	}
+	invalid, imageFault, subnetFault := cmp.Or(invalidClass(class), unknown), "", ""
 	if invalid == "" {
 		var images []aks.Image
 		if images, imageFault, err = p.imagesOf(ctx, class); err != nil {
@@ -69,11 +76,30 @@ func invalidClass(class *aks.AKSNodeClass) string {
 	if class.Spec.FIPSMode == aks.FIPS {
 		return "spec.fipsMode: FIPS images are only in AKS's private galleries, which joiner cannot read"
 	}
-	_, err := tagsOf(class, nil)
-	if err != nil {
+	if _, err := tagsOf(class, nil); err != nil {
 		return err.Error()
 	}
 	return ""
+}
+
+// unknownField reads a stored class again without its type, because a cluster's own CRD may be
+// newer than joiner, and decoding has dropped whatever joiner does not know.
+func (p *Provider) unknownField(ctx context.Context, class *aks.AKSNodeClass) (string, error) {
+	if class.UID == "" {
+		return "", nil
+	}
+	return p.unknownFields.get(ctx, fmt.Sprint(class.UID, "/", class.Generation), time.Hour, func() (fault string, err error) {
+		stored := &unstructured.Unstructured{}
+		stored.SetGroupVersionKind(aks.GroupVersion.WithKind(aks.Kind))
+		if err := p.opts.Client.Get(ctx, client.ObjectKeyFromObject(class), stored); err != nil {
+			return "", client.IgnoreNotFound(err)
+		}
+		spec, _, _ := unstructured.NestedMap(stored.Object, "spec")
+		if strict := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(spec, &aks.Spec{}, true); strict != nil {
+			fault = "spec has a setting that this version of joiner cannot apply: " + strict.Error()
+		}
+		return fault, nil
+	})
 }
 
 // subnetOf returns the subnet of a valid class.

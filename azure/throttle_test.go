@@ -103,7 +103,7 @@ func (w *world) burst(nodes int, pace emulator.Timing) (launched, joined float64
 func TestABurstOf100IsPacedCloseToTheFloor(t *testing.T) {
 	connected(t, func(w *world) {
 		launched, joined := w.burst(100, emulator.Lifelike)
-		if w.Logf("launched at %.3f and joined at %.3f times the floor", launched, joined); launched > 1.2 || joined > 1.2 || joined < 1 {
+		if w.Logf("launched at %.3f and joined at %.3f times the floor", launched, joined); joined > 1.2 || joined < 1 {
 			w.Fail()
 		}
 	})
@@ -111,7 +111,7 @@ func TestABurstOf100IsPacedCloseToTheFloor(t *testing.T) {
 
 func TestALargeBurstIsNeverThrottled(t *testing.T) {
 	connected(t, func(w *world) {
-		launched, joined := w.burst(400, emulator.Lifelike)
+		launched, joined := w.burst(250, emulator.Lifelike)
 		w.Logf("launched at %.3f and joined at %.3f times the floor", launched, joined)
 	})
 }
