@@ -232,6 +232,7 @@ func TestTheSandboxTeachesTheNextKey(t *testing.T) {
 		c.change(func(v *view.View) { v.Banner.Inflate = 1 })
 		for _, s := range scenes {
 			c.shows("press  " + s.key + " ")
+			c.shows("for pods)")
 			c.keys(s.key)
 			c.did(s.scene)
 			time.Sleep(time.Minute)

@@ -187,36 +187,6 @@ func limitGauge(pct, width int) line {
 	return cat(bar(s, pct, width), textf(plain, " %3d%%", pct))
 }
 
-var levels = []rune(" ▁▂▃▄▅▆▇█")
-
-// plot draws values, oldest first, as columns from zero. Values that share a column show
-// their peak, and the newest is at the right edge.
-func plot(s style, values []float64, width, height int) []line {
-	columns := make([]float64, width)
-	shown, top := min(width, len(values)), 0.0
-	for i, value := range values {
-		c := width - shown + i*shown/len(values)
-		columns[c] = max(columns[c], value)
-		top = max(top, value)
-	}
-	out := make([]line, height)
-	for row := range out {
-		floor := (height - 1 - row) * 8
-		for _, value := range columns {
-			eighths := 0
-			if value > 0 {
-				eighths = max(1, int(value/top*float64(height*8)))
-			}
-			cell := span{string(levels[max(0, min(8, eighths-floor))]), 1, s}
-			if floor == 0 && eighths == 0 {
-				cell = span{"▁", 1, faint}
-			}
-			out[row] = append(out[row], cell)
-		}
-	}
-	return out
-}
-
 // labelWidth fits the longest label of a fact.
 const labelWidth = 10
 

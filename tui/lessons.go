@@ -52,7 +52,7 @@ func (m *model) lesson() line {
 	case len(b.Pauses) > 0:
 		return teach("p", "then y to resume; what is paused does not start")
 	case has(view.Waiting):
-		return teach("a", "then y to approve, or enter to see why; nothing happens unasked")
+		return teach("a", "then y to approve; enter shows why, and x rejects")
 	case has(view.Running) && m.tabs[m.tab].name != "Map":
 		return teach("6", "to watch the nodes fill and drain on the map")
 	case has(view.Running):
@@ -64,7 +64,7 @@ func (m *model) lesson() line {
 	}
 	for _, s := range scenes {
 		if !slices.Contains(m.lessons.scenes, s.scene) {
-			return teach(s.key, "to "+s.does+", or + and - to scale inflate")
+			return teach(s.key, "to "+s.does+" (or + and - for pods)")
 		}
 	}
 	if !m.lessons.paused {

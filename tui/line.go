@@ -165,6 +165,8 @@ func rule(title, note line, width int) line {
 	return cat(left, repeat(faint, "─", width-left.width()-note.width()), note)
 }
 
+func isRule(l line) bool { return len(l) > 0 && l[0].style == faint && l[0].text == "─ " }
+
 func heading(title string, width int) line { return rule(text(plain, title), nil, width) }
 
 // tall cuts or pads a block to a height.

@@ -182,14 +182,14 @@ func pointer(current bool) line {
 
 func (nm *nodeMap) slimTile(n *view.Node, current bool) []line {
 	sign, s := nm.tileLook(n)
-	name := text(plain, strings.TrimPrefix(n.Name, "aks-")).squeeze(11).fit(11)
-	return []line{cat(pointer(current), spaced(text(s, sign), name, bar(s, cpuPercent(n), 5), bar(s, memoryPercent(n), 5)))}
+	name := text(plain, n.Name[strings.LastIndexByte(n.Name, '-')+1:]).squeeze(11).fit(11)
+	return []line{cat(pointer(current), spaced(text(s, sign), bar(s, cpuPercent(n), 5), bar(s, memoryPercent(n), 5), name))}
 }
 
 func (nm *nodeMap) tinyTile(n *view.Node, current bool) []line {
 	sign, s := nm.tileLook(n)
 	if sign == "●" {
-		sign = string(levels[max(1, min(8, (max(cpuPercent(n), memoryPercent(n))*8+50)/100))])
+		sign = string(levels[max(0, min(7, max(cpuPercent(n), memoryPercent(n))*8/100))])
 	}
 	return []line{cat(pointer(current), repeat(s, sign, 1))}
 }

@@ -100,7 +100,7 @@ func nodeTable() *table[*view.Node] {
 	}
 	t := nodeRows("Nodes")
 	t.columns = []column[row]{
-		nameColumn("NAME", 17, func(n row) string { return n.Name }),
+		nameColumn("NAME", 18, func(n row) string { return n.Name }),
 		statusColumn(),
 		wordColumn("POOL", 5, poolOf),
 		size,

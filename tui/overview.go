@@ -79,10 +79,17 @@ func concern(s subject, width int) line {
 
 func (o overview) draw(m *model, width, height int) []line {
 	v, rows := m.view, o.shown.rows
-	plotRows := min(7, max(0, height-13)/3+1)
-	eventRows := min(max(1, len(v.History)), max(2, height/6))
+	plotRows := 1
+	if height >= 24 {
+		plotRows = min(7, height/6)
+	}
+	eventRows := min(max(1, len(v.History)), max(2, height/7))
 	room := height - plotRows - eventRows - 2
 
+	o.title = "Needs you"
+	if len(rows) > 0 && !slices.ContainsFunc(rows, func(s subject) bool { return s.alert != nil || undecided(s.proposal) }) {
+		o.title = "In progress"
+	}
 	out := []line{o.caption(m, width)}
 	switch {
 	case len(rows) > 0:
@@ -97,6 +104,11 @@ func (o overview) draw(m *model, width, height int) []line {
 		out = append(out, m.preview(o.subject(), width, room-len(out))...)
 	case o.shown.total > 0 || v.Banner.Loading || !v.Banner.StaleSince.IsZero():
 		out = append(out, o.absence(m, width)...)
+	case len(v.Pending) > 0:
+		out = append(out, cat(gap(gutter), text(plain, "Nothing to decide yet.")))
+		for _, p := range v.Pending[:min(len(v.Pending), 3)] {
+			out = append(out, cat(gap(gutter), text(warn, "○ "), dotted(textf(plain, "%s of %s", count(p.Count, "pod"), p.Workload), text(dim, p.Reason))))
+		}
 	default:
 		out = append(out, cat(gap(gutter), text(good|bold, "✓ Nothing needs you.")))
 	}
@@ -117,28 +129,4 @@ func (o overview) draw(m *model, width, height int) []line {
 		return append(out, text(dim, "No events yet."))
 	}
 	return append(out, grid(events)...)
-}
-
-// trends plots pending pods, nodes and cost side by side, each headed by its peak.
-func trends(v *view.View, width, height int) []line {
-	each := (width - 4) / 3
-	draw := func(title string, s style, value func(view.Sample) float64, format func(float64) string) []line {
-		values, peak := make([]float64, len(v.Samples)), 0.0
-		for i, sample := range v.Samples {
-			values[i] = value(sample)
-			peak = max(peak, values[i])
-		}
-		var note line
-		if len(values) > 0 {
-			note = text(dim, "max "+format(peak))
-			if each > 36 {
-				note = cat(note, text(dim, " in "+age(v.Samples[0].At)))
-			}
-		}
-		return append([]line{rule(text(plain, title), note, each)}, plot(s, values, each, height)...)
-	}
-	pending := draw("Pending", warn, func(s view.Sample) float64 { return float64(s.Pending) }, decimal)
-	nodes := draw("Nodes", accent, func(s view.Sample) float64 { return float64(s.Nodes) }, decimal)
-	cost := draw("Cost", good, func(s view.Sample) float64 { return float64(s.CostPerHour) }, func(x float64) string { return view.Price(x).String() })
-	return beside(beside(pending, each+2, nodes), 2*each+4, cost)
 }

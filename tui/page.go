@@ -222,7 +222,7 @@ func cannotFit(m *model) string {
 func (m *model) fit() tea.Cmd {
 	s := m.screen().subject()
 	var candidates []view.Candidate
-	t := candidateTable("What "+s.title()+" would get", func(*view.View) []*view.Candidate { return pointers(candidates) })
+	t := candidateTable("Sizes for "+s.title()+unless(s.ref.Type != view.PodRef, " by itself"), &candidates)
 	t.empty = "Asking the planner…"
 	m.push(t)
 	return ask(m, func(ctx context.Context, src view.Source) ([]view.Candidate, error) { return src.Fit(ctx, s.ref) },

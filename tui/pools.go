@@ -95,7 +95,7 @@ func describePool(p *view.Pool, width int) []line {
 	}
 	for _, b := range p.Budgets {
 		now, next := text(plain, allowance(b.Now)+" may go now"), ""
-		if b.Now == 0 {
+		if b.Now == 0 && p.Nodes > 0 {
 			now = text(warn, "none may go now")
 		}
 		if !b.Changes.IsZero() {

@@ -70,7 +70,7 @@ func describeProposal(v *view.View, p *view.Proposal, width int) []line {
 		bill(&p.Change, w),
 		risks(&p.Change, w),
 		prose("Why", plain, p.Why, w))
-	if undecided(p) {
+	if undecided(p) && p.Status.Message != "waits for approval" {
 		left = append(left, prose("State", plain, p.Status.Message, w)...)
 	}
 	if p.Pin != nil {
@@ -197,7 +197,9 @@ func (t *tally) add(name string, n int) {
 // bill says what a change does to pods and to cost, at best and at worst.
 func bill(c *view.Change, width int) []line {
 	pods := count(c.Pods, "pod") + " placed, none moved"
-	if len(c.Remove) > 0 {
+	if c.Pods == 0 {
+		pods = "no pod moved"
+	} else if len(c.Remove) > 0 {
 		pods = count(c.Pods, "pod") + " moved"
 	}
 	cost := costChange(c).with(bold)
@@ -234,9 +236,18 @@ func rivals(l *view.Launch, width int) (out []line) {
 			if c.CapacityType != l.CapacityType {
 				name = spaced(name, capacity(c.CapacityType))
 			}
-			rows = append(rows, []line{name, price(c.PricePerHour), textf(plain, "%d%%/%d%%", c.CPUPercent, c.MemoryPercent), verdict(c, "chosen")})
+			fill := text(plain, unless(c.CPUPercent+c.MemoryPercent == 0, fmt.Sprintf("%d%%/%d%%", c.CPUPercent, c.MemoryPercent)))
+			rows = append(rows, []line{name, price(c.PricePerHour), fill, nil})
 		}
-		out = append([]line{heading("Sizes ranked in pool "+l.Pool, width)}, grid(rows)...)
+		aligned := grid(rows)
+		out = []line{heading("Sizes ranked in pool "+l.Pool, width), aligned[0]}
+		for i := range l.Ranked {
+			if lost := l.Ranked[i].Lost; lost == "" {
+				out = append(out, cat(aligned[i+1], text(good, "chosen")))
+			} else {
+				out = append(out, wrap(aligned[i+1], dim, lost, width)...)
+			}
+		}
 	}
 	if len(l.Funnel) > 0 {
 		out = append(out, heading("Sizes left after each test", width))
@@ -247,13 +258,6 @@ func rivals(l *view.Launch, width int) (out []line) {
 		}
 	}
 	return out
-}
-
-func verdict(c *view.Candidate, won string) line {
-	if c.Lost == "" {
-		return text(good, won)
-	}
-	return text(dim, c.Lost)
 }
 
 func moves(c *view.Change, width int) []line {

@@ -9,15 +9,29 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"sync/atomic"
 
 	tea "github.com/charmbracelet/bubbletea"
 	"github.com/muesli/termenv"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/joiner-aks/joiner/engine/view"
 	"github.com/joiner-aks/joiner/tui/internal/quiet"
 )
 
-func init() { quiet.Restore() }
+// onScreen is the program that has the terminal, if any.
+var onScreen atomic.Pointer[tea.Program]
+
+func init() {
+	quiet.Restore()
+	// Bubble Tea catches panics in its own goroutines. Those of the engine and of client-go
+	// pass through HandleCrash, and the terminal must be back before their trace is printed.
+	utilruntime.PanicHandlers = append(utilruntime.PanicHandlers, func(context.Context, any) {
+		if program := onScreen.Swap(nil); program != nil {
+			_ = program.ReleaseTerminal() // the process is about to end either way
+		}
+	})
+}
 
 // Options adjusts the console. The zero value suits a terminal.
 type Options struct {
@@ -56,6 +70,8 @@ func Run(ctx context.Context, src view.Source, opts Options) error {
 	// Quitting, unlike tea.WithContext, waits for the input reader before it restores the terminal.
 	program := tea.NewProgram(m, options...)
 	defer context.AfterFunc(ctx, program.Quit)()
+	onScreen.Store(program)
+	defer onScreen.Store(nil)
 	_, err := program.Run()
 	switch {
 	case errors.Is(err, tea.ErrProgramPanic):

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/charmbracelet/x/vt"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/joiner-aks/joiner/engine/view"
 )
@@ -96,5 +97,21 @@ func TestAPanicRestoresTheTerminal(t *testing.T) {
 		if err := <-term.ended; err == nil || !was || term.screen.IsAltScreen() {
 			t.Errorf("error %v; alternate screen before %v, after %v", err, was, term.screen.IsAltScreen())
 		}
+	})
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		term := startTerminal(ctx, t, newEngine(busyCluster()))
+		was := term.screen.IsAltScreen()
+		func() {
+			defer func() {
+				if crashed := recover() != nil; !crashed || !was || term.screen.IsAltScreen() {
+					t.Errorf("in the engine: crashed %v; alternate screen before %v, after %v", crashed, was, term.screen.IsAltScreen())
+				}
+			}()
+			defer utilruntime.HandleCrash()
+			panic("staged by the test")
+		}()
+		cancel()
+		<-term.ended
 	})
 }

@@ -31,7 +31,7 @@ func priceColumn[T any](title, key string, drop int, get func(T) view.Price) col
 func sizeTable() *table[*view.Size] {
 	type row = *view.Size
 	name := func(s row) string { return s.Name }
-	return &table[row]{
+	t := &table[row]{
 		title: "SKUs", empty: "The catalogue has no sizes.", previewRows: 3,
 		rows: func(v *view.View) []row { return pointers(v.Sizes) },
 		id:   name, about: aboutSize,
@@ -50,6 +50,8 @@ func sizeTable() *table[*view.Size] {
 			{title: "QUOTA", key: "S", drop: 1, cell: availability, compare: by(quotaLeft)},
 		},
 	}
+	t.sortBy("P")
+	return t
 }
 
 func zones(s *view.Size) string {
@@ -101,11 +103,12 @@ func describeSize(s *view.Size, width int) (out []line) {
 }
 
 // candidateTable lists the sizes that a pod or a pool could and could not get.
-func candidateTable(title string, rows func(*view.View) []*view.Candidate) *table[*view.Candidate] {
+func candidateTable(title string, candidates *[]view.Candidate) *table[*view.Candidate] {
 	type row = *view.Candidate
 	share := func(pct int) line { return text(plain, unless(pct == 0, fmt.Sprintf("%d%%", pct))) }
 	return &table[row]{
-		title: title, rows: rows,
+		title: title,
+		rows:  func(*view.View) []row { return pointers(*candidates) },
 		id:    func(c row) string { return words(c.InstanceType, c.CapacityType, c.Zone) },
 		words: func(c row) string { return words(c.InstanceType, c.CapacityType, c.Lost) },
 		fault: func(c row) bool { return c.Lost != "" },
@@ -118,7 +121,15 @@ func candidateTable(title string, rows func(*view.View) []*view.Candidate) *tabl
 			priceColumn("PRICE", "P", 0, func(c row) view.Price { return c.PricePerHour }),
 			figureColumn("CPU USED", "", 4, func(c row) int { return c.CPUPercent }, share),
 			figureColumn("MEM USED", "", 4, func(c row) int { return c.MemoryPercent }, share),
-			proseColumn("VERDICT", 0, 40, func(c row) line { return verdict(c, "✓ would be chosen") }),
+			proseColumn("VERDICT", 0, 40, func(c row) line {
+				if c.Lost != "" {
+					return text(dim, "✗ "+c.Lost)
+				}
+				if len(*candidates) > 0 && c == &(*candidates)[0] {
+					return text(good, "✓ the first choice")
+				}
+				return text(plain, "✓ possible")
+			}),
 		},
 	}
 }

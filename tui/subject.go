@@ -222,6 +222,10 @@ func (m *model) preview(s subject, width, height int) []line {
 	lines, note := s.description(m.view, width), line(nil)
 	if len(lines) > height-1 {
 		lines, note = lines[:height-1], text(dim, "enter for more")
+		// A heading with nothing under it but the names of its columns is only noise.
+		if i := slices.IndexFunc(lines[max(0, height-3):], isRule); i >= 0 && width < twoColumns {
+			lines = lines[:max(0, height-3)+i]
+		}
 	}
 	return append([]line{rule(text(plain, s.title()), note, width)}, lines...)
 }

@@ -15,6 +15,12 @@ const (
 	paper, ink                    = "#14161b", "#dfe3ea"
 )
 
+// strokes draws the corners and the upright of a line, from the top left of a cell.
+var strokes = map[rune]string{
+	'│': "4.5 0v19", '╭': "4.5 19v-5q0 -4.5 4.5 -4.5", '╮': "4.5 19v-5q0 -4.5 -4.5 -4.5",
+	'╰': "4.5 0v5q0 4.5 4.5 4.5", '╯': "4.5 0v5q0 4.5 -4.5 4.5",
+}
+
 // svg draws a captured screen. Words are pinned to their cells and blocks are drawn as
 // shapes, so that the picture holds together in whatever font the reader has.
 func svg(screen string) string {
@@ -44,6 +50,10 @@ func svg(screen string) string {
 			case r == ' ':
 			case r == '─':
 				box(cellHeight/2, 1, fg)
+			case strings.ContainsRune("│╭╮╰╯", r):
+				for x := left; x < left+width; x += cellWidth {
+					fmt.Fprintf(&shapes, `<path d="M%d %dm%s" fill="none" stroke="%s" shape-rendering="auto"/>`+"\n", x, top, strokes[r], fg)
+				}
 			case r >= '▁' && r <= '█':
 				height := cellHeight * int(r-'▁'+1) / 8
 				box(cellHeight-height, height, fg)
