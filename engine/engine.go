@@ -21,6 +21,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/cloud"
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/companion"
+	"github.com/joiner-aks/joiner/engine/crash"
 	"github.com/joiner-aks/joiner/engine/execute"
 	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/view"
@@ -123,7 +124,7 @@ func New(cfg Config) (*Engine, error) {
 func (e *Engine) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	for _, loop := range []func(context.Context){e.watcher.Run, e.forecast, e.survey, e.publish, e.contend} {
-		wg.Go(func() { loop(ctx) })
+		crash.Go(&wg, func() { loop(ctx) })
 	}
 	wg.Wait()
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/companion"
+	"github.com/joiner-aks/joiner/engine/crash"
 	"github.com/joiner-aks/joiner/engine/events"
 	"github.com/joiner-aks/joiner/engine/execute"
 	"github.com/joiner-aks/joiner/engine/lifecycle"
@@ -98,8 +99,8 @@ func (e *Engine) term(ctx context.Context, identity string) error {
 	work, stop := context.WithCancel(ctx)
 	election, resign := context.WithCancel(context.WithoutCancel(ctx))
 	var wg sync.WaitGroup
-	wg.Go(func() { elector.Run(election); stop() })
-	wg.Go(func() { _ = e.until(work, func(s *cluster.Snapshot) bool { return !e.mayAct(s) }); stop() })
+	crash.Go(&wg, func() { elector.Run(election); stop() })
+	crash.Go(&wg, func() { _ = e.until(work, func(s *cluster.Snapshot) bool { return !e.mayAct(s) }); stop() })
 	select {
 	case <-work.Done():
 	case held := <-won:
@@ -144,16 +145,16 @@ func (e *Engine) act(ctx context.Context) {
 	}
 	recorder := events.New(e.watcher)
 	var wg sync.WaitGroup
-	wg.Go(func() { recorder.Run(ctx) })
+	crash.Go(&wg, func() { recorder.Run(ctx) })
 	if e.cfg.Provider != nil {
 		e.recall(snap)
-		wg.Go(func() { e.share(ctx) })
-		wg.Go(func() { e.explainToPods(ctx, recorder) })
-		wg.Go(func() {
+		crash.Go(&wg, func() { e.share(ctx) })
+		crash.Go(&wg, func() { e.explainToPods(ctx, recorder) })
+		crash.Go(&wg, func() {
 			lifecycle.Run(ctx, lifecycle.Config{Watcher: e.watcher, Catalog: e.cfg.Catalog, Provider: e.cfg.Provider, Events: recorder, Log: e.cfg.Log})
 		})
 	} else {
-		wg.Go(func() { e.keepHolds(ctx) })
+		crash.Go(&wg, func() { e.keepHolds(ctx) })
 	}
 	execute.Run(ctx, execute.Config{Watcher: e.watcher, Current: e.current, Catalog: e.cfg.Catalog, Outlook: &e.outlook,
 		Companion: e.cfg.Provider == nil, Raises: e.cfg.Host != Command, Events: recorder, Observer: e.cfg.Observer, Log: e.cfg.Log})

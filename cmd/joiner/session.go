@@ -20,6 +20,7 @@ import (
 	"github.com/joiner-aks/joiner/engine"
 	"github.com/joiner-aks/joiner/engine/catalog"
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/crash"
 	"github.com/joiner-aks/joiner/engine/view"
 )
 
@@ -53,7 +54,7 @@ func newGroup(ctx context.Context) *group {
 	return g
 }
 
-func (g *group) run(f func(context.Context)) { g.wg.Go(func() { f(g.ctx) }) }
+func (g *group) run(f func(context.Context)) { crash.Go(&g.wg, func() { f(g.ctx) }) }
 
 func (g *group) stop() {
 	g.cancel()

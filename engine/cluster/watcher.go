@@ -17,6 +17,7 @@ import (
 
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/apis/aks"
+	"github.com/joiner-aks/joiner/engine/crash"
 )
 
 // KarpenterLease is the Lease that a self-hosted Karpenter holds.
@@ -69,7 +70,7 @@ func NewWatcher(c client.WithWatch) *Watcher {
 func (w *Watcher) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	for _, f := range w.feeds {
-		wg.Go(func() { w.follow(ctx, f) })
+		crash.Go(&wg, func() { w.follow(ctx, f) })
 	}
 	wg.Wait()
 }

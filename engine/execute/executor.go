@@ -15,6 +15,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/catalog"
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/crash"
 	"github.com/joiner-aks/joiner/engine/events"
 	"github.com/joiner-aks/joiner/engine/gate"
 )
@@ -82,7 +83,7 @@ func Run(ctx context.Context, cfg Config) {
 	var wg sync.WaitGroup
 	for _, scaleUp := range []bool{true, false} {
 		l := &lane{executor: x, scaleUp: scaleUp, tried: map[string]attempt{}, revised: map[string]time.Time{}}
-		wg.Go(func() { l.run(ctx) })
+		crash.Go(&wg, func() { l.run(ctx) })
 	}
 	wg.Wait()
 }

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/joiner-aks/joiner/engine/cloud"
+	"github.com/joiner-aks/joiner/engine/crash"
 )
 
 // A failed task waits for twice as long each time, within Karpenter's bounds.
@@ -39,7 +40,7 @@ func (r *runner) wait() { r.running.Wait() }
 
 // start runs work aside. What it returns is run by the loop, in collect.
 func (r *runner) start(work func() (result func())) {
-	r.running.Go(func() {
+	crash.Go(&r.running, func() {
 		result := work()
 		r.mu.Lock()
 		r.results = append(r.results, result)
