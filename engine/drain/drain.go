@@ -80,6 +80,7 @@ func Step(ctx context.Context, c client.Client, snap *cluster.Snapshot, node *cl
 	// Each pod has its own element, so the calls need no lock.
 	held, errs := make([]string, len(pods)), make([]error, len(pods))
 	spent := map[*cluster.PDB]int32{}
+	var asked []int
 	var calls errgroup.Group
 	calls.SetLimit(parallel)
 	for i, p := range pods {
@@ -100,11 +101,14 @@ func Step(ctx context.Context, c client.Client, snap *cluster.Snapshot, node *cl
 		}
 		budgets := snap.PDBsOf(p.Shape)
 		if held[i] = holds(p, budgets, spent, now); held[i] == "" {
+			asked = append(asked, i)
 			calls.Go(func() error { held[i], errs[i] = evict(ctx, c, p, budgets, rec); return nil })
-			wakeAt(now.Add(movingRetry))
 		}
 	}
 	_ = calls.Wait() // the errors are in errs
+	if slices.ContainsFunc(asked, func(i int) bool { return held[i] == "" }) {
+		wakeAt(now.Add(movingRetry))
+	}
 	if held = slices.DeleteFunc(held, func(why string) bool { return why == "" }); len(held) > 0 {
 		progress.Blocked = held[0]
 		if len(held) > 1 {

@@ -179,7 +179,7 @@ func TestAFailedEvictionNamesThePod(t *testing.T) {
 	inWorld(t, []client.Object{pod("a")}, func(w *world) {
 		snap := w.snap()
 		w.Intercept(func(sim.Request) error { return errors.New("webhook down") })
-		if p, err := Step(w.t.Context(), w.watcher, snap, snap.Node("n"), never, nil); err == nil || !strings.Contains(p.Blocked, "default/a") {
+		if p, err := Step(w.t.Context(), w.watcher, snap, snap.Node("n"), never, nil); err == nil || !strings.Contains(p.Blocked, "default/a") || p.RetryAfter != waitingRetry {
 			t.Errorf("got %+v, %v", p, err)
 		}
 	})
