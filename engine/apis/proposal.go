@@ -185,8 +185,9 @@ type Pin struct {
 type Request struct {
 	// Pool and Count ask for capacity. Without a count, a scale-up buys what the
 	// pending pods need. KeepFor protects the new nodes from removal.
-	Pool    string          `json:"pool,omitempty"`
-	Count   int             `json:"count,omitempty"`
+	Pool  string `json:"pool,omitempty"`
+	Count int    `json:"count,omitempty"`
+	// +optional
 	KeepFor metav1.Duration `json:"keepFor,omitzero"`
 	// Nodes are to be consolidated, replaced or migrated, Batch at a time (0: all at once).
 	Nodes []string `json:"nodes,omitempty"`

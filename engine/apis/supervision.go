@@ -121,8 +121,9 @@ type ModeSetting struct {
 // Rule lets a proposal in ask mode proceed unanswered once all that it sets holds.
 type Rule struct {
 	Scope        `json:",inline"`
-	UnderPerHour Price           `json:"underPerHour,omitempty"`
-	After        metav1.Duration `json:"after,omitzero"`
+	UnderPerHour Price `json:"underPerHour,omitempty"`
+	// +optional
+	After metav1.Duration `json:"after,omitzero"`
 }
 
 // Pause stops a scope. Pausing consolidation pauses empty too.

@@ -339,8 +339,6 @@ spec:
                       Pool and Count ask for capacity. Without a count, a scale-up buys what the
                       pending pods need. KeepFor protects the new nodes from removal.
                     type: string
-                required:
-                - keepFor
                 type: object
               revision:
                 description: Revision rises whenever Change does.

@@ -174,8 +174,6 @@ spec:
                       description: Price is US dollars an hour. The price of an offering
                         is 0 when it is unknown.
                       type: number
-                  required:
-                  - after
                   type: object
                 type: array
               surgeFirst:
