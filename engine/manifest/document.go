@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -65,16 +66,26 @@ func (d *document) errorf(format string, args ...any) error {
 	return fmt.Errorf("%s: %s", subject, fmt.Sprintf(format, args...))
 }
 
+// typed refuses quantities such as 1e-999999999, which would take the parser for ever.
+var typed = json.JoinOptions(jsontext.AllowInvalidUTF8(true), json.WithUnmarshalers(json.UnmarshalFunc(func(data []byte, q *resource.Quantity) error {
+	if len(data) > 64 || longExponent.Match(data) {
+		return strconv.ErrRange
+	}
+	return q.UnmarshalJSON(data)
+})))
+
+var longExponent = regexp.MustCompile(`[eE][-+]?\d{3}`)
+
 // decode fills obj from d and reports whether that went well. An unknown field is an error,
 // except under status and in a dump, whose server may be newer than joiner.
 func (r *report) decode(d *document, obj any) bool {
 	// Nobody edits these in a dump, and there are too many to look twice at each.
 	bulk := d.dumped() && (d.Kind == "Pod" || d.Kind == "Node" || d.Kind == "ReplicaSet")
-	err := json.Unmarshal(d.data, obj, json.RejectUnknownMembers(!bulk), jsontext.AllowInvalidUTF8(true))
+	err := json.Unmarshal(d.data, obj, json.RejectUnknownMembers(!bulk), typed)
 	before := len(r.errs)
 	if errors.Is(err, json.ErrUnknownName) {
 		reflect.ValueOf(obj).Elem().SetZero()
-		if err = json.Unmarshal(d.data, obj, jsontext.AllowInvalidUTF8(true)); err == nil {
+		if err = json.Unmarshal(d.data, obj, typed); err == nil {
 			r.unknownFields(d, reflect.TypeOf(obj).Elem())
 		}
 	}
@@ -122,7 +133,7 @@ func (d *document) explain(err error) error {
 	switch name := bad.GoType.Name(); {
 	case isTemplate(value):
 		return d.errorf("%s: %s: %s", path, value, unrendered)
-	case bad.GoType == reflect.TypeFor[resource.Quantity]():
+	case bad.GoType == reflect.TypeFor[resource.Quantity](), bad.GoType == reflect.TypeFor[*resource.Quantity]():
 		wanted = "a quantity such as 2, 500m, 512Mi or 4Gi"
 	case strings.HasSuffix(name, "Duration"):
 		wanted = "a duration in h, m and s such as 720h"

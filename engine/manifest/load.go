@@ -165,6 +165,8 @@ func (l *loader) completeNode(d *document, n *corev1.Node) {
 	status := &n.Status
 	if len(status.Conditions) == 0 {
 		status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+	} else if !slices.ContainsFunc(status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady }) {
+		l.note(d, "has no condition of type Ready, so it counts as not ready")
 	}
 	if len(status.Allocatable) == 0 {
 		status.Allocatable = status.Capacity

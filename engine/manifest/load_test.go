@@ -220,6 +220,8 @@ func TestNotesTellOfWhatIsLeftOut(t *testing.T) {
 		object("hypershift.openshift.io/v1beta1", "NodePool", "theirs", "spec: {clusterName: x}"),
 		object("v1", "Pod", `b, annotations: {karpenter.sh/do-not-evict: "true"}`, "spec: {"+container+"}"), podAsking(""), podAsking(""))
 	wantText(t, notes, "1 NodePool, 1 Service", "do-not-evict no longer has any effect", "Pod default/a: replaces")
+	_, notes = load(t, strings.Replace(node, "status: {", `status: {conditions: [{type: ready, status: "True"}], `, 1))
+	wantText(t, notes, "Node n1: has no condition of type Ready")
 	_, notes = load(t, runningPod("a", "Job", "j", ""))
 	wantText(t, notes, "nodes that are not in the input, such as n1")
 }
@@ -246,6 +248,7 @@ func TestErrorsNameFileObjectFieldAndCause(t *testing.T) {
 		podAsking("memory: 4GB"):                                                             `must be a quantity such as 2, 500m, 512Mi or 4Gi, not "4GB"`,
 		podAsking("cpu: -1"):                                                                 "negative",
 		podAsking("cpu: 1e30"):                                                               "past the limit",
+		podAsking(`cpu: "1e-999999999"`):                                                     "must be a quantity",
 		podAsking("cpus: 1"):                                                                 "did you mean cpu?",
 		podAsking(`cpu: "{{ .Values.cpu }}"`):                                                "unrendered template",
 		pool("weight: 0, " + poolSpec):                                                       "spec.weight: Invalid value: 0: should be at least 1",
