@@ -30,6 +30,9 @@ const (
 	// value, is about to remove. A running Karpenter strips its own taint from nodes
 	// that it did not choose, so joiner has one of its own.
 	LeavingTaint = "joiner.sh/leaving"
+	// OutdatedTaint (PreferNoSchedule) marks a node that a later wave of a running roll-out
+	// removes, so that pods do not move there only to be moved again.
+	OutdatedTaint = "joiner.sh/outdated"
 	// ReservedTaint (NoSchedule), with the claim's name as its value, keeps a new node for the
 	// pods that it was bought for until they are bound. Those pods are given its toleration.
 	ReservedTaint = "joiner.sh/reserved"

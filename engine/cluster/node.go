@@ -151,6 +151,9 @@ func newNode(obj *corev1.Node, claim *karpv1.NodeClaim) *Node {
 		obj.Spec.Unschedulable && !HasTaint(n.Taints, cordon) {
 		n.Taints = append(slices.Clip(n.Taints), cordon)
 	}
+	if outdated := func(t corev1.Taint) bool { return t.Key == apis.OutdatedTaint }; slices.ContainsFunc(n.Taints, outdated) {
+		n.Taints = slices.DeleteFunc(slices.Clone(n.Taints), outdated) // a hint to the scheduler, and no reason to buy
+	}
 	n.Pool = n.Labels[karpv1.NodePoolLabelKey]
 	n.Leaving = n.Leaving || n.Deleting
 	return n

@@ -65,9 +65,6 @@ func (l *lane) begin(ctx context.Context, id string) error {
 			return err
 		}
 		keepWithin(a.Plan.Launch, gate.Ceiling(&p.Spec.Change)-p.Status.SpentPerHour)
-		if err := l.taint(ctx, snap, p); err != nil {
-			return err
-		}
 		return l.launch(ctx, snap, p, p.Status.Wave.Claims, a.Plan.Launch)
 	})
 }

@@ -3,7 +3,6 @@ package execute
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -57,6 +56,10 @@ func (x *executor) store(ctx context.Context, p *apis.Proposal) error {
 // tidy removes what no running proposal stands behind, whoever left it, and keeps the history.
 func (l *lane) tidy(ctx context.Context, snap *cluster.Snapshot) error {
 	var errs []error
+	wanted := map[string]corev1.Taint{}
+	for _, p := range snap.Proposals {
+		addTaints(wanted, p)
+	}
 	claims := make(map[string]*cluster.Node, len(l.claims))
 	for _, n := range snap.Nodes {
 		if n.Claim != nil {
@@ -66,7 +69,7 @@ func (l *lane) tidy(ctx context.Context, snap *cluster.Snapshot) error {
 			}
 		}
 		if Marked(n) {
-			errs = append(errs, unmark(ctx, l.Watcher, n, !inWave(snap, n), l.shieldSpent(snap, n)))
+			errs = append(errs, unmark(ctx, l.Watcher, n, wanted[n.Name], l.shieldSpent(snap, n)))
 		}
 	}
 	for name, n := range l.claims {
@@ -84,70 +87,6 @@ func (l *lane) tidy(ctx context.Context, snap *cluster.Snapshot) error {
 		errs = append(errs, client.IgnoreNotFound(l.Watcher.Delete(ctx, p.DeepCopy())))
 	}
 	return errors.Join(errs...)
-}
-
-// Marked reports whether a node that stays carries a taint or a shield of joiner's.
-func Marked(n *cluster.Node) bool {
-	return n.Object != nil && !n.Deleting && (n.Leaving && slices.ContainsFunc(n.Object.Spec.Taints, isLeaving) || shielded(n))
-}
-
-// Unmark takes joiner's taints and shields off nodes, whatever they were for.
-func Unmark(ctx context.Context, c client.Client, nodes []*cluster.Node) error {
-	var errs []error
-	for _, n := range nodes {
-		errs = append(errs, unmark(ctx, c, n, true, shielded(n)))
-	}
-	return errors.Join(errs...)
-}
-
-func isLeaving(t corev1.Taint) bool { return t.Key == apis.LeavingTaint }
-
-func shielded(n *cluster.Node) bool {
-	return n.Claim != nil && n.Object.Annotations[apis.ShieldAnnotation] != ""
-}
-
-func inWave(snap *cluster.Snapshot, n *cluster.Node) bool {
-	return slices.ContainsFunc(snap.Proposals, func(p *apis.Proposal) bool {
-		return p.Status.Wave != nil && slices.Contains(p.Status.Wave.Nodes, n.Name)
-	})
-}
-
-func (l *lane) shieldSpent(snap *cluster.Snapshot, n *cluster.Node) bool {
-	if !shielded(n) {
-		return false
-	}
-	if until, err := time.Parse(time.RFC3339, n.Claim.Annotations[apis.KeepUntilAnnotation]); err == nil && time.Now().Before(until) {
-		l.wake(until)
-		return false
-	}
-	p := snap.Proposals.Get(n.Claim.Labels[apis.ProposalLabel])
-	return p == nil || p.Status.Wave == nil
-}
-
-func unmark(ctx context.Context, c client.Client, n *cluster.Node, taint, shield bool) error {
-	if shield {
-		// The claim goes first, so that the Node's mark is still there if this is interrupted.
-		if _, err := cluster.Edit(ctx, c, n.Claim, func(claim *karpv1.NodeClaim) { unshield(claim.Annotations) }); err != nil {
-			return client.IgnoreNotFound(err)
-		}
-	}
-	if !taint && !shield {
-		return nil
-	}
-	_, err := cluster.Edit(ctx, c, n.Object, func(node *corev1.Node) {
-		if taint {
-			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isLeaving)
-		}
-		if shield {
-			unshield(node.Annotations)
-		}
-	})
-	return client.IgnoreNotFound(err)
-}
-
-func unshield(annotations map[string]string) {
-	delete(annotations, apis.ShieldAnnotation)
-	delete(annotations, karpv1.DoNotDisruptAnnotationKey)
 }
 
 // recordRemoval puts a claim in the history that goes without a proposal.

@@ -215,22 +215,6 @@ func drainDeadline(p *apis.Proposal, n *cluster.Node) time.Time {
 	return p.Status.Wave.Since.Add(grace)
 }
 
-// taint keeps new pods off the wave's nodes.
-func (x *executor) taint(ctx context.Context, snap *cluster.Snapshot, p *apis.Proposal) error {
-	taint := corev1.Taint{Key: apis.LeavingTaint, Value: p.Name, Effect: corev1.TaintEffectNoSchedule}
-	for _, name := range p.Status.Wave.Nodes {
-		n := snap.Node(name)
-		if n == nil || n.Object == nil || cluster.HasTaint(n.Object.Spec.Taints, taint) {
-			continue
-		}
-		_, err := cluster.Edit(ctx, x.Watcher, n.Object, func(node *corev1.Node) { node.Spec.Taints = append(node.Spec.Taints, taint) })
-		if client.IgnoreNotFound(err) != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // rollBack undoes a wave: its idle replacements go, its extra replicas too, and then the wave
 // itself, after which tidy lifts its taints. A replacement that has taken pods stays as an ordinary node.
 func (x *executor) rollBack(ctx context.Context, snap *cluster.Snapshot, p *apis.Proposal, phase apis.Phase, message string) error {

@@ -5,6 +5,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/component-helpers/storage/volume"
+	"slices"
 )
 
 // amounts is a resource list as integers, with the two that every pod asks for kept out of the map.
@@ -123,6 +124,14 @@ func (s *scheduler) needsOf(pod *corev1.Pod) *needs {
 	}
 	n.rules = s.topologyRules(pod)
 	return n
+}
+
+// score ranks the nodes that take the pod. As in kube-scheduler, a PreferNoSchedule taint outweighs free room.
+func (n *needs) score(h *host) float64 {
+	if slices.ContainsFunc(h.node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectPreferNoSchedule }) {
+		return h.freeShare(n.requests) - 3
+	}
+	return h.freeShare(n.requests)
 }
 
 // refusal says, in kube-scheduler's words, why the pod cannot go on h, or "" if it can.

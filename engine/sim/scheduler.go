@@ -167,7 +167,7 @@ func (s *scheduler) choose(pod *corev1.Pod) (*host, string) {
 			refusals[why]++
 			continue
 		}
-		if best == nil || h.freeShare(needs.requests) > best.freeShare(needs.requests) {
+		if best == nil || needs.score(h) > needs.score(best) {
 			best = h
 		}
 		if feasible++; feasible == enoughCandidates {
