@@ -42,6 +42,7 @@ type Supervision struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 	Spec              SupervisionSpec `json:"spec"`
 	// +optional
+	// +optional
 	Status SupervisionStatus `json:"status,omitzero"`
 }
 

@@ -75,7 +75,7 @@ func openWave(p *apis.Proposal, a *disrupt.Action, ruling gate.Ruling) {
 		s.Started = &now
 	}
 	s.Waves++
-	s.Phase, s.AllowedBy, s.Message, s.Changed = apis.Running, ruling.By, "launching", ""
+	s.Phase, s.AllowedBy, s.Message, s.Changed = apis.Running, ruling.By, "starting", ""
 	s.Wave = &apis.Wave{Stage: apis.Launching, Since: now, Claims: claimNames(p, a.Plan.Launch, 0)}
 	for _, n := range a.Remove {
 		s.Wave.Nodes = append(s.Wave.Nodes, n.Name)

@@ -199,9 +199,11 @@ func (l *lane) judge(snap *cluster.Snapshot, p *apis.Proposal) gate.Ruling {
 		}
 	}
 	if last := lastFinished(snap, p.Spec.Key); last != nil && last.Status.Phase == apis.Failed && rollsOut(p.Spec.Kind) {
-		if until := gate.Ended(last).Add(cautionFor); policy.Now.Before(until) {
+		if until := gate.Ended(last).Add(cautionFor); p.Spec.Kind == apis.Drift || policy.Now.Before(until) {
 			c.Caution = "waits for approval, as " + last.Name + " failed: " + last.Status.Message
-			l.wake(until)
+			if policy.Now.Before(until) {
+				l.wake(until)
+			}
 		}
 	}
 	ruling := policy.Judge(p, c)

@@ -137,7 +137,8 @@ const (
 	quietAfterRemoval = time.Hour
 	quietAfterRollOut = 24 * time.Hour
 	quietAfterFailure = 15 * time.Minute
-	// cautionFor is how long a failed roll-out makes the next one ask, whatever the mode.
+	// cautionFor is how long a failed expiry or repair makes the next one ask, whatever the mode.
+	// Drift is never urgent, so after a failure it asks until an operator has answered.
 	cautionFor = 6 * time.Hour
 )
 

@@ -100,7 +100,9 @@ func (p *Planner) accounts() *ledger {
 
 // held is what a host would give back by going. Quota is not among it, since replacements come first.
 func (p *Planner) held(h *host) (draws []draw) {
-	if h.Deleting {
+	// A draining node must leave room for its successor. One that never started holds its share
+	// until it is gone, or claims that keep failing would pile up past the limit.
+	if h.Deleting && h.Initialized {
 		return nil
 	}
 	if pl := p.pool(h.Pool); pl != nil {

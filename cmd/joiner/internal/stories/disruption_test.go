@@ -1,6 +1,7 @@
 package stories
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/azure/emulator"
+	"github.com/joiner-aks/joiner/cmd/internal/sample"
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/sim"
 	"github.com/joiner-aks/joiner/engine/view"
@@ -179,7 +181,7 @@ func TestCase16ARolloutStopsAtANodeThatIsBornDrifted(t *testing.T) {
 		if failure := w.happened("failed", apis.Drift); !strings.Contains(failure.Why, "born drifted") || !strings.Contains(failure.Why, "1.34.9") {
 			w.Errorf("it failed with %q", failure.Why)
 		}
-		time.Sleep(24 * time.Hour)
+		time.Sleep(7 * time.Hour)
 		if creates := len(w.Azure.Calls(emulator.CreateVM)); creates != 4 || ready(w.View(), "web") != 3 {
 			w.Errorf("%d VMs were created, want 3 and one replacement\n%s", creates, describe(w.View()))
 		}
@@ -283,15 +285,15 @@ func TestCase28OneSwitchStopsEveryPoolAcrossARestart(t *testing.T) {
 	story(t, apis.Automatic, func(w *world) {
 		w.only(d4)
 		w.running("web", "3", 4)
-		w.do(view.Force{Kind: apis.ScaleUp, Request: apis.Request{Pool: "system-surge", Count: 2, KeepFor: metav1.Duration{Duration: time.Second}}})
-		w.do(view.SetMode{Scope: apis.Scope{Kind: apis.Empty}, Mode: "ask"})
-		w.until("both pools have nodes", func(v *view.View) bool { return count(v, view.Ready) == 6 })
+		batch := sample.Workload("default", "batch", "3", "1Gi")
+		batch.Spec.Template.Spec.NodeSelector = map[string]string{karpv1.NodePoolLabelKey: "spot"}
+		w.must(errors.Join(w.api.Create(w.Context(), sample.SpotPool()), w.api.Create(w.Context(), batch)))
+		w.until("both pools have nodes", func(v *view.View) bool { return ready(v, "batch") == 1 })
 		old := claims(w.View())
 		mended := w.Azure.Misboot(emulator.Quirk{NeverJoins: true})
 		w.newImage()
 		w.until("replacements are launched", func(v *view.View) bool { return count(v, view.Booting) > 0 })
 		w.do(view.Suspend{Scope: apis.Scope{Kind: apis.Disruption}})
-		w.do(view.SetPreset{Preset: "auto"})
 		w.restart()
 		mended()
 		w.scale("web", 5)

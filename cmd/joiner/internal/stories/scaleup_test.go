@@ -215,6 +215,7 @@ func TestCase05AnUndeclaredTaintBuysNoSecondNode(t *testing.T) {
 func TestCase31CapacityAheadOfDemandIsKeptForItsTime(t *testing.T) {
 	story(t, apis.Automatic, func(w *world) {
 		w.pool(func(s *karpv1.NodePoolSpec) { s.Limits = karpv1.Limits{"cpu": resource.MustParse("16")} })
+		time.Sleep(time.Second)
 		force := view.Force{Kind: apis.ScaleUp, Pin: apis.Pin{InstanceType: d8}, Request: apis.Request{Count: 3, KeepFor: metav1.Duration{Duration: 2 * time.Hour}}}
 		if _, err := w.Do(w.Context(), force); err == nil || !strings.Contains(err.Error(), "limit") {
 			w.Errorf("three D8 under a limit of 16 CPU: %v", err)

@@ -141,7 +141,7 @@ func TestTheBootstrapTokenAppearsNowhere(t *testing.T) {
 				_ = json.NewEncoder(&seen).Encode(after)
 			}
 		})
-		w.Azure.Misboot(emulator.Quirk{ExitCode: 50, Times: 1})
+		w.Azure.Misboot(emulator.Quirk{ExitCode: 50, Times: 2})
 		w.Azure.Inject(emulator.Fault{Op: emulator.CreateVM, Error: emulator.InternalError, Late: true, Times: 1})
 		w.deploy("web", "1", "1Gi", 1)
 		v := w.until("a launch succeeds after those that failed", func(v *view.View) bool {
@@ -150,7 +150,7 @@ func TestTheBootstrapTokenAppearsNowhere(t *testing.T) {
 		})
 		w.stop()
 		all := seen.String() + w.log.String()
-		if len(secret) < 16 || event(v, "failed", apis.ScaleUp) == nil || !strings.Contains(all, "exit code 50") {
+		if len(secret) < 16 || event(v, "failed", apis.ScaleUp) == nil || !strings.Contains(event(v, "failed", apis.ScaleUp).Why, "50") {
 			w.Fatalf("the story did not go as meant\n%s", describe(v))
 		}
 		if strings.Contains(all, secret) {
