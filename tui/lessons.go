@@ -51,6 +51,8 @@ func (m *model) lesson() line {
 		return nil
 	case len(b.Pauses) > 0:
 		return teach("p", "then y to resume; what is paused does not start")
+	case has(view.Waiting) && cannotApprove(m) != "" && m.tabs[m.tab].name != "Proposals":
+		return teach("3", "to see the proposals that wait for you")
 	case has(view.Waiting):
 		return teach("a", "then y to approve; enter shows why, and x rejects")
 	case has(view.Running) && m.tabs[m.tab].name != "Map":

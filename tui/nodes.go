@@ -143,9 +143,17 @@ func claimTable() *table[*view.Node] {
 func stages(n *view.Node) line {
 	var steps []line
 	last := n.Created
-	for _, s := range n.Stages {
+	for i, s := range n.Stages {
 		steps = append(steps, spaced(text(plain, s.Name), text(dim, lapse(s.At.Sub(last)))))
 		last = s.At
+		if s.Name == "Initialized" && i < len(n.Stages)-1 {
+			// The rest is the claim's end, which is all that matters now. What lay between was its life.
+			steps = nil
+			for _, s := range n.Stages[i+1:] {
+				steps = append(steps, spaced(text(plain, s.Name), text(dim, age(s.At)+" ago")))
+			}
+			break
+		}
 	}
 	if sign, s := look(n); sign == "↑" {
 		steps = append(steps, textf(s, "%s %s…", n.Status, age(last)))

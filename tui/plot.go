@@ -3,6 +3,7 @@ package tui
 import (
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/joiner-aks/joiner/engine/view"
 )
@@ -26,6 +27,8 @@ func plot(s style, values []float64, width, height int) []line {
 		level := 0
 		if high > low {
 			level = int(math.Round((value - low) / (high - low) * float64(steps)))
+		} else if high > 0 {
+			level = steps / 2 // steady, which must not look like nothing
 		}
 		from := i * width / len(values)
 		for c := from; c < max(from+1, (i+1)*width/len(values)); c++ {
@@ -75,17 +78,19 @@ func trends(v *view.View, width, height int) []line {
 		if len(values) > 0 {
 			note = text(dim, format(slices.Min(values), slices.Max(values)))
 			if width > 36 {
-				note = cat(note, text(dim, " over "+age(v.Samples[0].At)))
+				note = cat(note, text(dim, " · last "+age(v.Samples[0].At)))
 			}
 		}
 		return append([]line{rule(text(plain, title), note, width)}, plot(s, values, width, height)...)
 	}
 	between := func(low, high float64) string { return decimal(low) + unless(low == high, "–"+decimal(high)) }
 	dollars := func(low, high float64) string {
-		if high >= 100 {
-			low, high = math.Round(low), math.Round(high)
+		digits := 2
+		if high >= 10 {
+			digits = 0
 		}
-		return "$" + between(low, high) + "/h"
+		from, to := strconv.FormatFloat(low, 'f', digits, 64), strconv.FormatFloat(high, 'f', digits, 64)
+		return "$" + from + unless(from == to, "–"+to) + "/h"
 	}
 	pending := draw("Pending", warn, each, func(s view.Sample) float64 { return float64(s.Pending) }, between)
 	nodes := draw("Nodes", accent, each, func(s view.Sample) float64 { return float64(s.Nodes) }, between)

@@ -66,7 +66,6 @@ func describeProposal(v *view.View, p *view.Proposal, width int) []line {
 	left := slices.Concat(
 		prose("Changed", warn|bold, p.Status.Changed, w),
 		progress(v, p, w),
-		picture(v, &p.Change, w, 40),
 		bill(&p.Change, w),
 		risks(&p.Change, w),
 		prose("Why", plain, p.Why, w))
@@ -81,6 +80,7 @@ func describeProposal(v *view.View, p *view.Proposal, width int) []line {
 	} else {
 		left = append(left, fact("Allowed", text(plain, p.Status.AllowedBy))...)
 	}
+	left = append(left, picture(v, &p.Change, w, 40)...)
 	var right []line
 	for i := range p.Launch[:min(len(p.Launch), 6)] {
 		right = append(right, rivals(&p.Launch[i], w)...)
@@ -240,7 +240,7 @@ func rivals(l *view.Launch, width int) (out []line) {
 			rows = append(rows, []line{name, price(c.PricePerHour), fill, nil})
 		}
 		aligned := grid(rows)
-		out = []line{heading("Sizes ranked in pool "+l.Pool, width), aligned[0]}
+		out = []line{heading("Why "+l.InstanceType+", in pool "+l.Pool, width), aligned[0]}
 		for i := range l.Ranked {
 			if lost := l.Ranked[i].Lost; lost == "" {
 				out = append(out, cat(aligned[i+1], text(good, "chosen")))

@@ -14,7 +14,7 @@ func keyReference() string {
 	}
 	b.WriteString(`# Keys
 
-<!-- Generated from the key map by ` + "`make keys`" + `. -->
+<!-- Generated from the key map by ` + "`go test ./tui -update`" + `. -->
 
 In the console, ` + "`?`" + ` shows this list, with the reason beside any key that does nothing in the current view.
 

@@ -14,7 +14,7 @@ import (
 	"github.com/joiner-aks/joiner/cmd/lab/tmux"
 )
 
-const columns, rows = 100, 34
+const columns, rows = 110, 36
 
 // script leads to a screen with a history behind it and a decision before it.
 var script = []struct{ await, keys string }{
