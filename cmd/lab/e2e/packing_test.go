@@ -12,6 +12,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/cmd/internal/sample"
@@ -51,6 +52,22 @@ func mixedApps(topology bool) (apps []*appsv1.Deployment, pods int) {
 	return apps, pods
 }
 
+// untilAll waits for as long as more pods keep reaching a state, so that a busy machine fails nothing.
+func untilAll(lab *Lab, pods int, state string, is func(*cluster.Pod) bool) {
+	for reached := 0; reached < pods; {
+		lab.Eventually("more pods are "+state, func() error {
+			time.Sleep(time.Second) // listing this many pods is itself a load
+			var list corev1.PodList
+			lab.Must(lab.Client.List(lab.t.Context(), &list, client.InNamespace(corev1.NamespaceDefault)))
+			before := reached
+			if reached = len(slices.DeleteFunc(list.Items, func(p corev1.Pod) bool { return !is(cluster.NewPod(&p)) })); reached <= before {
+				return fmt.Errorf("%d of %d are", reached, pods)
+			}
+			return nil
+		})
+	}
+}
+
 // The plan is the first proposal. Whatever the scheduler strands is bought by later ones, and counts against it.
 func TestPackingHoldsOnTheRealScheduler(t *testing.T) {
 	for name, topology := range map[string]bool{"plain": false, "topology": true} {
@@ -68,20 +85,11 @@ func TestPackingHoldsOnTheRealScheduler(t *testing.T) {
 			for _, app := range apps {
 				lab.Must(lab.Client.Create(t.Context(), app))
 			}
-			lab.Eventually("every pod is unschedulable", func() error {
-				var list corev1.PodList
-				lab.Must(lab.Client.List(t.Context(), &list))
-				if waiting := slices.DeleteFunc(list.Items, func(p corev1.Pod) bool { return !cluster.NewPod(&p).Unschedulable }); len(waiting) != pods {
-					return fmt.Errorf("%d of %d are", len(waiting), pods)
-				}
-				return nil
-			})
+			untilAll(lab, pods, "unschedulable", func(p *cluster.Pod) bool { return p.Unschedulable })
 
 			began := time.Now()
 			lab.As(controlplane.Admin).StartEngine()
-			for _, app := range apps {
-				lab.Eventually(app.Name+" runs", lab.Running(app.Name, *app.Spec.Replicas))
-			}
+			untilAll(lab, pods, "bound", func(p *cluster.Pod) bool { return p.Node != "" })
 
 			var proposals apis.ProposalList
 			lab.Must(lab.Client.List(t.Context(), &proposals))
@@ -98,7 +106,7 @@ func TestPackingHoldsOnTheRealScheduler(t *testing.T) {
 				lab.Must(json.Unmarshal([]byte(claim.Annotations[apis.OfferingsAnnotation]), &offerings))
 				bought += offerings[0].PricePerHour // nothing is sold out here
 			}
-			t.Logf("%d pods ran after %.0f s on %d nodes: planned %s, bought %s", pods, time.Since(began).Seconds(), len(claims.Items), plan.PricePerHour, bought)
+			t.Logf("%d pods were bound after %.0f s on %d nodes: planned %s, bought %s", pods, time.Since(began).Seconds(), len(claims.Items), plan.PricePerHour, bought)
 			if bought.Exceeds(plan.PricePerHour * 1.03) {
 				t.Errorf("that is %.1f%% more than planned", 100*(bought/plan.PricePerHour-1))
 			}

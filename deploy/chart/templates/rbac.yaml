@@ -45,9 +45,6 @@ rules:
     resources: [pods]
     verbs: [delete{{ if .Values.steerPods }}, patch{{ end }}]
   - apiGroups: [""]
-    resources: [pods/status]
-    verbs: [patch]
-  - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
   # For moves that start a replica before they stop one.
