@@ -77,7 +77,7 @@ func newUninstallCommand() *cobra.Command {
 				outcomes = append(outcomes, install.Outcome{Kind: "NodePool", Name: pool.Name, Result: "released"})
 			}
 		}
-		marked := slices.DeleteFunc(slices.Clone(snap.Nodes), func(n *cluster.Node) bool { return !execute.Marked(n) })
+		marked := slices.DeleteFunc(slices.Clone(snap.Nodes), func(n *cluster.Node) bool { return !execute.Marked(n) && !n.Reserved() })
 		for _, n := range marked {
 			outcomes = append(outcomes, install.Outcome{Kind: "Node", Name: n.Name, Result: "released"})
 		}

@@ -75,6 +75,11 @@ func (n *Node) Is(conditionType string) bool {
 	return c != nil && c.Status == metav1.ConditionTrue
 }
 
+// Reserved reports whether the node is kept for the pods that it was bought for.
+func (n *Node) Reserved() bool {
+	return n.Object != nil && slices.ContainsFunc(n.Object.Spec.Taints, func(t corev1.Taint) bool { return t.Key == apis.ReservedTaint })
+}
+
 // Movable lists the pods that need another node when this one goes.
 func (n *Node) Movable() (pods []*Pod) {
 	for _, p := range n.Pods {

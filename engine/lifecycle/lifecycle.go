@@ -127,7 +127,7 @@ func (c *controller) pass(ctx context.Context, snap *cluster.Snapshot) time.Time
 
 // settled reports whether a claim's node is in service and needs nothing.
 func settled(n *cluster.Node) bool {
-	return !n.Leaving && n.Object != nil && n.Is(karpv1.ConditionTypeInitialized) && !slices.ContainsFunc(n.Object.Spec.Taints, isReservation) &&
+	return !n.Leaving && n.Object != nil && n.Is(karpv1.ConditionTypeInitialized) && !n.Reserved() &&
 		slices.Contains(n.Claim.Finalizers, karpv1.TerminationFinalizer) && slices.Contains(n.Object.Finalizers, karpv1.TerminationFinalizer)
 }
 

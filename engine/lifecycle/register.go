@@ -112,7 +112,7 @@ func isUnregistered(t corev1.Taint) bool { return t.Key == karpv1.UnregisteredTa
 func (c *controller) initialize(ctx context.Context, n *cluster.Node) (time.Duration, error) {
 	registered := since(n, karpv1.ConditionTypeRegistered)
 	reason, message := starting(n)
-	if reason == "" && slices.ContainsFunc(n.Object.Spec.Taints, isReservation) {
+	if reason == "" && n.Reserved() {
 		reason, message = "KnownEphemeralTaintsExist", "the node is reserved until the pods that it was bought for are bound"
 	}
 	wait := time.Until(later(registered, c.began).Add(initializationTimeout))

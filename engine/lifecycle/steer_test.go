@@ -37,9 +37,7 @@ func (w *world) boughtFor(name string, o apis.Offering, apps map[string]int) *ka
 	return claim
 }
 
-func (w *world) reserved(claim string) bool {
-	return slices.ContainsFunc(w.node(claim).Object.Spec.Taints, isReservation)
-}
+func (w *world) reserved(claim string) bool { return w.node(claim).Reserved() }
 
 func spread(app *appsv1.Deployment) *appsv1.Deployment {
 	app.Spec.Template.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{MaxSkew: 1, MinDomains: new(int32(2)),
