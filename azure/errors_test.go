@@ -136,7 +136,7 @@ func TestAStaleBackendPoolIsReloadedOnce(t *testing.T) {
 		w.boot(w.request("b", onDemand(d4), aks.Spec{}))
 		w.azure.Inject(emulator.Fault{Op: emulator.CreateNIC, Error: emulator.MissingBackendPool})
 		_, err := w.launch("c", onDemand(d4))
-		if w.wantClass(err, cloud.Refused); len(w.azure.Calls(emulator.CreateNIC)) != 5 {
+		if _ = w.wantClass(err, cloud.Refused); len(w.azure.Calls(emulator.CreateNIC)) != 5 {
 			w.Errorf("calls: %v", w.azure.Calls(emulator.CreateNIC))
 		}
 	})

@@ -70,8 +70,8 @@ func TestAStrangersResourcesAreNeverTouched(t *testing.T) {
 		for _, claim := range claims {
 			req := w.request(claim, onDemand(d2), aks.Spec{Tags: map[string]string{"a": "b"}})
 			_, err := w.p.Launch(w.ctx, req)
-			w.wantClass(err, cloud.Refused)
-			w.wantClass(w.p.Delete(w.ctx, claim), cloud.Refused)
+			wantText(w, w.wantClass(err, cloud.Refused).Message, "left alone")
+			wantText(w, w.wantClass(w.p.Delete(w.ctx, claim), cloud.Refused).Message, "left alone")
 			if w.p.Retag(w.ctx, req.Claim, req.Class) == nil || w.p.Finish(w.ctx, req.Claim, req.Class) == nil {
 				w.Errorf("%s was accepted", claim)
 			}

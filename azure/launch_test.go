@@ -152,7 +152,7 @@ func TestEachLaunchReadsTheLongestLivedToken(t *testing.T) {
 		}
 		w.wait(49 * time.Hour)
 		_, err = w.launch("b", onDemand(d4))
-		w.wantClass(err, cloud.Refused)
+		wantText(w, w.wantClass(err, cloud.Refused).Message, "no live bootstrap token")
 	})
 }
 
@@ -187,7 +187,7 @@ func TestAFailureThatNobodySawIsLearnedFromTheVM(t *testing.T) {
 			cancel()
 			_, err := w.launch("a", onDemand(next))
 			if next == a4 {
-				w.wantClass(err, cloud.Unavailable)
+				_ = w.wantClass(err, cloud.Unavailable)
 				w.wantResources(0, 0)
 			} else if c := w.store.Get(); err != nil || c.Blocked(c.Size(a4), "westus2-1", "on-demand", time.Now()) == nil {
 				w.Errorf("error %v, blocks %v", err, c.Blocks)
@@ -211,7 +211,7 @@ func TestWhatAzureWouldRefuseIsRefusedBeforeAnythingIsMade(t *testing.T) {
 		req := w.request("a", onDemand(d4), aks.Spec{})
 		spoil(&req)
 		_, err := w.p.Launch(w.ctx, req)
-		w.wantClass(err, cloud.Refused)
+		_ = w.wantClass(err, cloud.Refused)
 		w.wantResources(0, 0)
 	})
 }

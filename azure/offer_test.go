@@ -126,7 +126,7 @@ type answers func(*http.Request) string
 
 func (a answers) RoundTrip(r *http.Request) (*http.Response, error) {
 	recorder := httptest.NewRecorder()
-	recorder.WriteString(a(r))
+	_, _ = recorder.WriteString(a(r))
 	return recorder.Result(), nil
 }
 

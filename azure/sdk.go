@@ -27,7 +27,7 @@ func await[T any](ctx context.Context, t *throttle, poller *runtime.Poller[T], e
 		if err := t.polls.Wait(ctx); err != nil {
 			return err
 		}
-		resp, err := poller.Poll(ctx)
+		resp, err := poller.Poll(ctx) //nolint:bodyclose // the pipeline has read and closed it
 		if err != nil {
 			return err
 		}

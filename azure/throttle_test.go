@@ -47,7 +47,7 @@ func TestABusyResourcePausesNobodyElse(t *testing.T) {
 	connected(t, func(w *world) {
 		w.azure.Inject(emulator.Fault{Op: emulator.GetVM, Error: emulator.AnotherOperation})
 		_, err := w.p.Get(w.ctx, "a")
-		if w.wantClass(err, cloud.Transient); w.p.throttle.paused() > 0 {
+		if _ = w.wantClass(err, cloud.Transient); w.p.throttle.paused() > 0 {
 			w.Error("all calls are paused")
 		}
 	})

@@ -74,7 +74,7 @@ func (f *cloudFlags) attach(g *group, cfg *engine.Config, leads leadership, fixe
 	case lead:
 		provider, err := azure.Connect(g.ctx, options)
 		if err != nil {
-			return fmt.Errorf("cannot lead: %w", err)
+			return err
 		}
 		cfg.Provider, cfg.Subscription = provider, provider.Subscription()
 		g.run(provider.Run)
