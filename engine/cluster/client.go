@@ -19,7 +19,7 @@ func init() {
 }
 
 var clusterScoped = sets.New("AKSNodeClass", "CSINode", "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition",
-	"Namespace", "Node", "NodeClaim", "NodeOverlay", "NodePool", "PersistentVolume", "PriorityClass", "Proposal",
+	"Namespace", "Node", "NodeClaim", "NodePool", "PersistentVolume", "PriorityClass", "Proposal",
 	"RuntimeClass", "SelfSubjectAccessReview", "SelfSubjectReview", "StorageClass", "SubjectAccessReview", "Supervision",
 	"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "VolumeAttachment")
 
@@ -32,7 +32,9 @@ func NewClient(cfg *rest.Config) (client.WithWatch, error) {
 	cfg.UserAgent = "joiner"
 	mapper := meta.NewDefaultRESTMapper(nil)
 	for gvk := range scheme.Scheme.AllKnownTypes() {
-		if clusterScoped.Has(gvk.Kind) {
+		if gvk.Kind == "NodeOverlay" { // whose plural the mapper would guess as nodeoverlaies
+			mapper.AddSpecific(gvk, gvk.GroupVersion().WithResource("nodeoverlays"), gvk.GroupVersion().WithResource("nodeoverlay"), meta.RESTScopeRoot)
+		} else if clusterScoped.Has(gvk.Kind) {
 			mapper.Add(gvk, meta.RESTScopeRoot)
 		} else if !strings.HasSuffix(gvk.Kind, "List") && !strings.HasSuffix(gvk.Kind, "Options") {
 			mapper.Add(gvk, meta.RESTScopeNamespace)
