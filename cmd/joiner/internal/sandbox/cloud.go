@@ -43,12 +43,12 @@ type machines struct {
 	*sim.Kubelets
 }
 
-func newCloud(cfg *rest.Config, bootTime time.Duration) (*Cloud, error) {
+func newCloud(cfg *rest.Config, cat *catalog.Catalog, bootTime time.Duration) (*Cloud, error) {
 	api, err := cluster.NewClient(cfg)
 	if err != nil {
 		return nil, err
 	}
-	c := &Cloud{Kubelets: sim.NewKubelets(cfg), Catalog: catalog.Builtin(catalog.BuiltinRegion), api: api}
+	c := &Cloud{Kubelets: sim.NewKubelets(cfg), Catalog: cmp.Or(cat, catalog.Builtin(catalog.BuiltinRegion)), api: api}
 	bootTime = cmp.Or(bootTime, DefaultBootTime)
 	c.Azure = emulator.New(emulator.Options{
 		Catalog: c.Catalog, Cluster: machines{emulator.Tokens{Reader: api}, c.Kubelets},
@@ -83,7 +83,7 @@ func (c *Cloud) systemNodes() []*corev1.Node {
 // Attach returns a Cloud whose VMs join the API server at cfg, which it gives
 // system nodes, a bootstrap token and a CA. It refuses a cluster that has real nodes.
 func Attach(ctx context.Context, cfg *rest.Config, bootTime time.Duration) (*Cloud, error) {
-	c, err := newCloud(cfg, bootTime)
+	c, err := newCloud(cfg, nil, bootTime)
 	if err != nil {
 		return nil, err
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/joiner-aks/joiner/cmd/internal/sample"
 	"github.com/joiner-aks/joiner/engine/apis"
+	"github.com/joiner-aks/joiner/engine/catalog"
 	"github.com/joiner-aks/joiner/engine/sim"
 )
 
@@ -29,6 +30,8 @@ type Options struct {
 	// Nodes are already in pool default, with their NodeClaims and VMs. They
 	// hold Pods application pods, besides their daemons.
 	Nodes, Pods int
+	// Catalog is what Azure offers; nil means the built-in one.
+	Catalog *catalog.Catalog
 }
 
 // Sandbox is a whole AKS cluster in memory, with no autoscaler.
@@ -51,7 +54,7 @@ func New(options Options) (*Sandbox, error) {
 		}
 		cluster.Add(crd)
 	}
-	cloud, err := newCloud(cluster.Config("emulator"), options.BootTime)
+	cloud, err := newCloud(cluster.Config("emulator"), options.Catalog, options.BootTime)
 	if err != nil {
 		return nil, err
 	}
