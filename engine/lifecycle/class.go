@@ -30,21 +30,21 @@ const (
 type classInputs struct {
 	class *aks.AKSNodeClass
 	// catalog changes when the provider has read the cloud again.
-	catalog *catalog.Catalog
-	unused  bool
+	catalog      *catalog.Catalog
+	unused, calm bool
 }
 
-func (c *controller) offerClasses(ctx context.Context, snap *cluster.Snapshot) {
+func (c *controller) offerClasses(ctx context.Context, snap *cluster.Snapshot, calm bool) {
 	for _, class := range snap.Classes {
-		in := classInputs{class, c.Catalog.Get(), class.DeletionTimestamp != nil && len(claimsOf(snap, class)) == 0}
+		in := classInputs{class, c.Catalog.Get(), class.DeletionTimestamp != nil && len(claimsOf(snap, class)) == 0, calm}
 		c.classes.offer(ctx, string(class.UID), class.Name, in, func(ctx context.Context, _ *none) (time.Duration, error) {
 			if in.unused {
 				return 0, release(ctx, c.Watcher, class, classFinalizer)
 			}
-			return resolveEvery, c.resolve(ctx, class)
+			return interval(resolveEvery, calm), c.resolve(ctx, class)
 		})
 		c.tags.offer(ctx, string(class.UID), class.Name, class, func(ctx context.Context, _ *none) (time.Duration, error) {
-			return collectEvery, c.retag(ctx, snap, class)
+			return interval(collectEvery, calm), c.retag(ctx, snap, class)
 		})
 	}
 }

@@ -25,17 +25,17 @@ type sightings map[string]time.Time
 
 // collect removes VMs without a claim, claims without a VM, and Nodes without either. The cloud
 // is listed before the cluster is read, so that any VM in the list has its claim in the snapshot.
-func (c *controller) collect(ctx context.Context, seen *sightings) (time.Duration, error) {
+func (c *controller) collect(ctx context.Context, seen *sightings) error {
 	listing, cancel := context.WithTimeout(ctx, collectEvery)
 	defer cancel()
 	instances, err := c.Provider.List(listing)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	snap, err := c.Watcher.Current(ctx)
 	// Without their CRD all claims seem to be gone, and every VM would look like garbage.
 	if err != nil || c.Watcher.Health().Of("nodeclaims").Standing != cluster.Live {
-		return collectEvery, err
+		return err
 	}
 	var work errgroup.Group
 	work.SetLimit(16)
@@ -71,7 +71,7 @@ func (c *controller) collect(ctx context.Context, seen *sightings) (time.Duratio
 	if err := work.Wait(); err != nil && ctx.Err() == nil {
 		c.Log.Warn("garbage is left for the next round", "error", err)
 	}
-	return collectEvery, nil
+	return nil
 }
 
 // vmOf names the claim under which the cloud knows a node's VM. It is false for a node that has

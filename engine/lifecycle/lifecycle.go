@@ -34,7 +34,9 @@ type Config struct {
 type controller struct {
 	Config
 	// began is when this process took over. Time before it counts against no claim that was waiting for joiner.
-	began    time.Time
+	began time.Time
+	// stirred is when a node was last coming, going or not Ready.
+	stirred  time.Time
 	failures *failures
 	runner   *runner
 
@@ -44,10 +46,21 @@ type controller struct {
 	pools    *tasks[poolInputs, poolMemory]
 	classes  *tasks[classInputs, none]
 	tags     *tasks[*aks.AKSNodeClass, none]
-	garbage  *tasks[none, sightings]
+	garbage  *tasks[bool, sightings]
 }
 
 type none struct{}
+
+// A cluster whose nodes have all been Ready for calmAfter leaves nothing behind in the cloud, so
+// the cloud is read only every calmEvery. Listing a thousand VMs takes megabytes.
+const calmAfter, calmEvery = 30 * time.Minute, 15 * time.Minute
+
+func interval(usual time.Duration, calm bool) time.Duration {
+	if calm {
+		return calmEvery
+	}
+	return usual
+}
 
 // Run works until ctx ends and all that it started has stopped. Only the Lease holder may call it.
 func Run(ctx context.Context, cfg Config) {
@@ -82,11 +95,11 @@ func Run(ctx context.Context, cfg Config) {
 func newController(cfg Config) *controller {
 	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
 	r := newRunner(cfg.Log)
-	return &controller{Config: cfg, began: time.Now(), failures: newFailures(cfg.Catalog), runner: r,
+	return &controller{Config: cfg, began: time.Now(), stirred: time.Now(), failures: newFailures(cfg.Catalog), runner: r,
 		nodes: newTasks[nodeInputs, nodeMemory](r, "node"), finishes: newTasks[none, none](r, "bootstrap"),
 		steering: newTasks[*cluster.Snapshot, idleSince](r, "steering"), pools: newTasks[poolInputs, poolMemory](r, "pool"),
 		classes: newTasks[classInputs, none](r, "node class"), tags: newTasks[*aks.AKSNodeClass, none](r, "tags"),
-		garbage: newTasks[none, sightings](r, "garbage collection")}
+		garbage: newTasks[bool, sightings](r, "garbage collection")}
 }
 
 // pass starts the work that snap calls for, and returns when a task is next due, or zero.
@@ -94,6 +107,9 @@ func (c *controller) pass(ctx context.Context, snap *cluster.Snapshot) time.Time
 	usage := map[string]poolUsage{}
 	var arriving []*cluster.Node
 	for _, n := range snap.Nodes {
+		if !n.Ready || n.Deleting {
+			c.stirred = time.Now()
+		}
 		if n.Claim == nil {
 			if abandoned(n) {
 				c.offerNode(ctx, snap, n, string(n.Object.UID))
@@ -119,9 +135,13 @@ func (c *controller) pass(ctx context.Context, snap *cluster.Snapshot) time.Time
 		}
 	}
 	c.offerSteering(ctx, snap, arriving)
-	c.offerClasses(ctx, snap)
+	calm := time.Since(c.stirred) >= calmAfter
+	c.offerClasses(ctx, snap, calm)
 	c.offerPools(ctx, snap, usage)
-	c.garbage.offer(ctx, "", "", none{}, c.collect)
+	c.garbage.offer(ctx, "", "", calm, func(ctx context.Context, seen *sightings) (time.Duration, error) {
+		err := c.collect(ctx, seen)
+		return interval(collectEvery, calm && len(*seen) == 0), err
+	})
 	return c.runner.endPass()
 }
 
