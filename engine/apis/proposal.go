@@ -90,6 +90,20 @@ type ProposalSpec struct {
 	// Request is set on a proposal that an operator forced.
 	Request  *Request  `json:"request,omitempty"`
 	Decision *Decision `json:"decision,omitempty"`
+	// Earlier holds the decisions that were replaced or taken back, oldest first.
+	//
+	// +kubebuilder:validation:MaxItems=50
+	Earlier []Decision `json:"earlier,omitempty"`
+}
+
+const keepEarlier = 50
+
+// SetDecision replaces the decision, or with nil takes it back. The last one stays on record.
+func (s *ProposalSpec) SetDecision(d *Decision) {
+	if s.Decision != nil {
+		s.Earlier = append(s.Earlier[max(0, len(s.Earlier)+1-keepEarlier):], *s.Decision)
+	}
+	s.Decision = d
 }
 
 // Change is what a proposal shows. It is bounded in size, whatever the cluster's.

@@ -47,7 +47,7 @@ func (l *lane) begin(ctx context.Context, id string) error {
 		}
 		p := stored.DeepCopy()
 		if gate.Standing(p) == nil && p.Status.Started == nil && !inWaves(p) {
-			p.Spec.Decision = nil
+			p.Spec.SetDecision(nil)
 			restate(p, &a)
 		} else if why := beyond(p, &a); why != "" {
 			return l.askAgain(ctx, planner, stored, &a, why)
@@ -113,7 +113,7 @@ func (l *lane) askAgain(ctx context.Context, planner *plan.Planner, p *apis.Prop
 	}
 	_, err := l.edit(ctx, p, func(p *apis.Proposal) {
 		restate(p, a)
-		p.Spec.Decision = nil
+		p.Spec.SetDecision(nil)
 		p.Status.Phase, p.Status.Message, p.Status.Changed = apis.Waiting, "waits for approval again", why
 	})
 	return err

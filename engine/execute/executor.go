@@ -219,7 +219,8 @@ func (l *lane) hold(ctx context.Context, p *apis.Proposal, ruling gate.Ruling) e
 	_, err := l.edit(ctx, p, func(p *apis.Proposal) {
 		p.Status.Phase, p.Status.Message = ruling.Phase, ruling.Message
 		if d := p.Spec.Decision; d != nil && gate.Standing(p) == nil {
-			p.Spec.Decision, p.Status.Changed = nil, d.By+" answered an earlier revision"
+			p.Spec.SetDecision(nil)
+			p.Status.Changed = d.By + " answered an earlier revision"
 		}
 	})
 	return err

@@ -64,7 +64,7 @@ func (d Desk) Decide(ctx context.Context, shown *view.Proposal, decision *apis.D
 			return errors.New("a spot eviction cannot be rejected: Azure takes the VM regardless")
 		}
 		decision.Revision = p.Spec.Revision
-		p.Spec.Decision = decision
+		p.Spec.SetDecision(decision)
 		return nil
 	})
 }
@@ -75,7 +75,8 @@ func (d Desk) Choose(ctx context.Context, id string, pin apis.Pin) error {
 		if p.Status.Started != nil {
 			return fmt.Errorf("proposal %s has already started", id)
 		}
-		p.Spec.Decision, p.Spec.Pin = nil, PinOrNil(pin)
+		p.Spec.SetDecision(nil)
+		p.Spec.Pin = PinOrNil(pin)
 		return nil
 	})
 }

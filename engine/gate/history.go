@@ -35,7 +35,7 @@ func Outdated(proposals []*apis.Proposal, now time.Time) (old []*apis.Proposal) 
 }
 
 func unanswered(p *apis.Proposal) bool {
-	return p.Status.Phase == apis.Withdrawn && p.Spec.Decision == nil && p.Status.Started == nil
+	return p.Status.Phase == apis.Withdrawn && p.Spec.Decision == nil && len(p.Spec.Earlier) == 0 && p.Status.Started == nil
 }
 
 // Ended is when a finished proposal finished.
@@ -72,6 +72,9 @@ func History(proposals []*apis.Proposal, log []apis.LogEntry) []view.Event {
 		}
 		if p.Spec.Request == nil {
 			add(p.CreationTimestamp.Time, "proposed", "joiner", p.Spec.Change.Why, nil)
+		}
+		for _, d := range p.Spec.Earlier {
+			add(d.At.Time, verdicts[d.Verdict], d.By, d.Reason, nil)
 		}
 		if d := shown.Decision; d != nil {
 			add(d.At.Time, verdicts[d.Verdict], d.By, d.Reason, nil)

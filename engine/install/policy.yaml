@@ -18,6 +18,11 @@ spec:
     - expression: "!variables.decided || variables.standing || object.spec.decision.by == request.userInfo.username"
       message: a decision must be signed with your own user name
       reason: Forbidden
+    - expression: >-
+        object.spec.?earlier.orValue([]).all(d, oldObject != null && (d in oldObject.spec.?earlier.orValue([]) ||
+        (has(oldObject.spec.decision) && dyn(d) == dyn(oldObject.spec.decision))))
+      message: only a decision that stood can be recorded as an earlier one
+      reason: Forbidden
     - expression: "!variables.standing || object.spec == oldObject.spec"
       message: a plan cannot be edited while a decision on it stands
       reason: Forbidden

@@ -294,6 +294,42 @@ spec:
                 - revision
                 - verdict
                 type: object
+              earlier:
+                description: Earlier holds the decisions that were replaced or taken
+                  back, oldest first.
+                items:
+                  description: Decision is a signed answer to one revision. While
+                    it stands, the plan cannot be edited.
+                  properties:
+                    at:
+                      format: date-time
+                      type: string
+                    by:
+                      description: By is the user name that the API server knows.
+                      type: string
+                    reason:
+                      type: string
+                    revision:
+                      type: integer
+                    surgeFirst:
+                      description: SurgeFirst starts extra replicas before a workload
+                        would lose its last one.
+                      type: boolean
+                    verdict:
+                      description: Verdict is an operator's answer.
+                      enum:
+                      - approve
+                      - reject
+                      - force
+                      type: string
+                  required:
+                  - at
+                  - by
+                  - revision
+                  - verdict
+                  type: object
+                maxItems: 50
+                type: array
               key:
                 description: Key is the same for as long as a proposal is about the
                   same thing.
