@@ -53,36 +53,46 @@ var programs = sync.OnceValues(func() (map[string]string, error) {
 })
 
 func findKubernetes() (map[string]string, error) {
-	if paths, ok := lookPaths(""); ok {
+	version := strings.TrimPrefix(sim.Version, "v")
+	return find("kubernetes-"+version, kubernetesPrograms, "kubernetes-server="+version, "kubernetes-client="+version)
+}
+
+// Helm returns the path of helm.
+var Helm = sync.OnceValues(func() (string, error) {
+	paths, err := find("helm", []string{"helm"}, "kubernetes-helm")
+	return paths["helm"], err
+})
+
+// find returns the paths of programs: those on PATH, or else conda-forge's, installed once under a name.
+func find(name string, programs []string, packages ...string) (map[string]string, error) {
+	if paths, ok := lookPaths("", programs); ok {
 		return paths, nil
 	}
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return nil, err
 	}
-	version := strings.TrimPrefix(sim.Version, "v")
-	prefix := filepath.Join(cache, "joiner", "kubernetes-"+version)
-	if paths, ok := lookPaths(filepath.Join(prefix, "bin")); ok {
+	prefix := filepath.Join(cache, "joiner", name)
+	if paths, ok := lookPaths(filepath.Join(prefix, "bin"), programs); ok {
 		return paths, nil
 	}
 	if _, err := exec.LookPath("micromamba"); err != nil {
-		return nil, fmt.Errorf("the lab needs %s\nPut them on PATH, or install micromamba and they will be fetched from conda-forge", strings.Join(kubernetesPrograms, ", "))
+		return nil, fmt.Errorf("the lab needs %s\nPut them on PATH, or install micromamba and they will be fetched from conda-forge", strings.Join(programs, ", "))
 	}
-	fmt.Fprintf(os.Stderr, "Installing Kubernetes %s into %s\n", version, prefix)
-	if _, err := output("", "micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge",
-		"kubernetes-server="+version, "kubernetes-client="+version); err != nil {
+	fmt.Fprintf(os.Stderr, "Installing %s into %s\n", name, prefix)
+	if _, err := output("", "micromamba", append([]string{"create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge"}, packages...)...); err != nil {
 		return nil, err
 	}
-	if paths, ok := lookPaths(filepath.Join(prefix, "bin")); ok {
+	if paths, ok := lookPaths(filepath.Join(prefix, "bin"), programs); ok {
 		return paths, nil
 	}
 	return nil, fmt.Errorf("micromamba left %s incomplete; delete it and try again", prefix)
 }
 
-// lookPaths finds all the Kubernetes programs in dir or, if that is empty, on PATH.
-func lookPaths(dir string) (map[string]string, bool) {
+// lookPaths finds all of programs in dir or, if that is empty, on PATH.
+func lookPaths(dir string, programs []string) (map[string]string, bool) {
 	paths := map[string]string{}
-	for _, name := range kubernetesPrograms {
+	for _, name := range programs {
 		path, err := exec.LookPath(filepath.Join(dir, name))
 		if err != nil {
 			return nil, false
