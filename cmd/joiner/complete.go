@@ -51,7 +51,7 @@ func (c *connection) names(ctx context.Context, of view.Type) (names []string, e
 	}
 	var options []client.ListOption
 	if of == view.PodRef {
-		namespace, _, _ := c.kube.ToRawKubeConfigLoader().Namespace() // config has read the same file
+		namespace, _, _ := c.kube.loader().Namespace() // config has read the same file
 		options = append(options, client.InNamespace(namespace), client.MatchingFields{"status.phase": "Pending"})
 	}
 	var list metav1.PartialObjectMetadataList

@@ -61,16 +61,16 @@ func makeConsole(cmd *cobra.Command) {
 				left = fmt.Errorf("Karpenter may still be held in %s: %s\nRun `joiner resume` there", s.View().Banner.Context, s.HoldProblem()) //nolint:staticcheck // a proper noun
 			}
 		}
-		if raw, err := conn.kube.ToRawKubeConfigLoader().RawConfig(); err == nil {
+		if raw, err := conn.kube.loader().RawConfig(); err == nil {
 			options.Contexts = slices.Sorted(maps.Keys(raw.Contexts))
 		}
 		// Leading is asked for one cluster; it does not follow the operator to the next.
 		options.Switch = func(ctx context.Context, name string) (view.Source, error) {
-			previous := *conn.kube.Context
-			*conn.kube.Context = name
+			previous := conn.kube.CurrentContext
+			conn.kube.CurrentContext = name
 			next, err := conn.open(ctx, cfg, neverLead)
 			if err != nil {
-				*conn.kube.Context = previous
+				conn.kube.CurrentContext = previous
 				return nil, err
 			}
 			leave()

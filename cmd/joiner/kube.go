@@ -8,39 +8,53 @@ import (
 	"sync"
 
 	"github.com/spf13/cobra"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/joiner-aks/joiner/engine/cluster"
 )
 
-// kubeFlags are kubectl's connection flags.
-type kubeFlags struct{ *genericclioptions.ConfigFlags }
+// kubeFlags are kubectl's connection flags. They come from client-go rather than cli-runtime,
+// which would link kustomize, need a C linker and double the binary.
+type kubeFlags struct {
+	*clientcmd.ConfigOverrides
+	rules *clientcmd.ClientConfigLoadingRules
+}
 
 func addKubeFlags(cmd *cobra.Command) kubeFlags {
-	flags := genericclioptions.NewConfigFlags(false)
-	flags.CacheDir = nil
-	flags.AddFlags(cmd.Flags())
-	return kubeFlags{flags}
+	k := kubeFlags{&clientcmd.ConfigOverrides{}, clientcmd.NewDefaultClientConfigLoadingRules()}
+	k.rules.MigrationRules = nil // they would write to the user's home
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	names.ClusterOverrideFlags.APIServer.ShortName = "s"
+	flags := pflag.NewFlagSet("kubectl", pflag.ContinueOnError)
+	clientcmd.BindOverrideFlags(k.ConfigOverrides, flags, names)
+	// The rest would bury each command's own flags in its help.
+	flags.VisitAll(func(f *pflag.Flag) { f.Hidden = f.Name != "context" && f.Name != "namespace" })
+	flags.StringVar(&k.rules.ExplicitPath, "kubeconfig", "", "the kubeconfig file; kubectl's other connection flags, such as --as, work too")
+	cmd.Flags().AddFlagSet(flags)
+	return k
+}
+
+func (k kubeFlags) loader() clientcmd.ClientConfig {
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(k.rules, k.ConfigOverrides)
 }
 
 // config returns the connection and the name of its context.
 func (k kubeFlags) config() (*rest.Config, string, error) {
-	loader := k.ToRawKubeConfigLoader()
+	loader := k.loader()
 	raw, err := loader.RawConfig()
 	if err != nil {
 		return nil, "", fmt.Errorf("cannot read the kubeconfig: %w\nCheck --kubeconfig and KUBECONFIG, or try `joiner demo`, which needs no cluster", err)
 	}
 	cfg, err := loader.ClientConfig()
-	// With no configuration at all, kubectl's loader falls back on a local insecure port.
-	if clientcmd.IsEmptyConfig(err) || err == nil && len(raw.Clusters) == 0 && *k.APIServer == "" && cfg.BearerTokenFile == "" {
+	if clientcmd.IsEmptyConfig(err) {
 		return nil, "", errors.New("no kubeconfig found\nRun `az aks get-credentials`, pass --kubeconfig, or try `joiner demo`, which needs no cluster")
 	}
 	if err != nil {
 		return nil, "", fmt.Errorf("cannot use the kubeconfig: %w\nList its contexts with `kubectl config get-contexts`, and pick one with --context", err)
 	}
-	return cfg, cmp.Or(*k.Context, raw.CurrentContext, cfg.Host), nil
+	return cfg, cmp.Or(k.CurrentContext, raw.CurrentContext, cfg.Host), nil
 }
 
 // readCluster lists the whole cluster once. It fails unless every kind that plans rest on was read.

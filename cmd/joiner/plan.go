@@ -55,7 +55,7 @@ failure: the exit status is 2 only for bad input.`,
 		}
 		var notes []string
 		if in := files.input(cmd, args); len(in.Paths) > 0 {
-			in.Namespace = *kube.Namespace
+			in.Namespace = kube.Context.Namespace
 			if notes, err = manifest.Load(in, state); err != nil {
 				return usageError{err}
 			}

@@ -69,7 +69,7 @@ func (c *connection) prepare(ctx context.Context, cfg *engine.Config) error {
 		return err
 	}
 	cfg.REST, cfg.Context = restConfig, name
-	if cfg.Namespace, _, err = c.kube.ToRawKubeConfigLoader().Namespace(); err != nil {
+	if cfg.Namespace, _, err = c.kube.loader().Namespace(); err != nil {
 		return err
 	}
 	region, err := probe(ctx, restConfig)

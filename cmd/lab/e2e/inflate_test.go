@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -20,7 +22,10 @@ func TestInflateFromZeroAndBackWithApproval(t *testing.T) {
 	l := Start(t, rig.Options{})
 	admin := l.As(controlplane.Admin)
 	admin.Joiner("mode", "supervised")
-	admin.StartEngine()
+	ports, err := controlplane.FreePorts(1)
+	l.Must(err)
+	address := "127.0.0.1:" + ports[0]
+	engine := admin.StartEngine("--health-addr", address, "--metrics-addr", address)
 
 	for _, replicas := range []int32{1, 6} {
 		admin.Joiner("inflate", fmt.Sprint(replicas))
@@ -51,4 +56,18 @@ func TestInflateFromZeroAndBackWithApproval(t *testing.T) {
 	l.Eventually("the claims are gone", l.Count(&karpv1.NodeClaimList{}, 0))
 	l.Eventually("only the system nodes are left", l.Count(&corev1.NodeList{}, 3))
 	l.atRest()
+
+	page := func(path string) string {
+		resp, err := http.Get("http://" + address + path)
+		l.Must(err)
+		defer resp.Body.Close()
+		body, err := io.ReadAll(resp.Body)
+		l.Must(err)
+		return fmt.Sprint(resp.StatusCode, " ", string(body))
+	}
+	l.contains(page("/readyz"), "200")
+	l.contains(page("/metrics"), `karpenter_nodeclaims_disrupted_total{capacity_type="on-demand",nodepool="default",reason="empty"}`, "joiner_leader 1")
+	if engine.Stop(); engine.ExitCode() != 0 {
+		t.Errorf("asked to stop, the engine exited with %d", engine.ExitCode())
+	}
 }
