@@ -175,9 +175,9 @@ func (b budget) short(o *offer) int {
 
 func (b budget) affords(o *offer) bool { return b.short(o) < 0 }
 
-func (b budget) charge(o *offer) {
+func (b budget) charge(o *offer, nodes int64) {
 	for _, d := range b.drawsOf(o) {
-		b.left[d.account] -= d.amount
+		b.left[d.account] -= nodes * d.amount
 	}
 }
 

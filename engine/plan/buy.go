@@ -21,7 +21,11 @@ type purchase struct {
 	tight   bool
 	refusal int
 	// frugal spares the accounts rather than money. ranked buys for one priority at a time.
-	frugal, ranked bool
+	// modest buys a large size only for an item that no other of its tier holds.
+	frugal, ranked, modest bool
+	// tiered is true if it bought in one tier while items waited for another. See stretch for the other.
+	tiered  bool
+	stretch int
 }
 
 // bin is a node to buy. class is every option that all its items accept.
@@ -35,7 +39,16 @@ type bin struct {
 // buy packs the items at the least cost. If limits or quota leave some over, it tries whether the
 // right ones were left, and whether other sizes would have held more.
 func (q *problem) buy(items []item, effort int) *purchase {
+	// In a larger plan the last node of a tier hardly matters.
+	const stretchedBins = 12
 	best := q.purchase(purchase{items: items}, effort)
+	if best.tiered && len(best.bins) <= stretchedBins && !q.Quick {
+		for nth := 1; nth <= 2; nth++ {
+			if u := q.purchase(purchase{items: items, stretch: nth}, effort/4); u.unplaced <= best.unplaced && u.cost < best.cost {
+				best = u
+			}
+		}
+	}
 	if best.unplaced == 0 || !best.tight {
 		return best
 	}
@@ -67,15 +80,46 @@ func (it *item) pods(n int) int {
 	return n
 }
 
-// purchase buys in rounds. Each packs the items of one tier as if money were the only limit,
-// and keeps the bins until an account runs out; the next round sees only what is still affordable.
 func (q *problem) purchase(u purchase, effort int) *purchase {
-	// Up to this many pods, a round that may be cut short is still worth the search.
-	const searchedPods = 300
 	u.budget, u.left, u.refusal = q.budgetWithout(q.removed), make([]int, len(u.items)), -1
 	for i := range u.items {
 		u.left[i] = u.items[i].count
 	}
+	return q.withoutLargeNodes(q.buyLeft(u, effort), effort/4)
+}
+
+func (b *bin) large() bool { return b.offer.size.VCPUs > largeVCPUs && !b.offer.prepaid }
+
+// withoutLargeNodes buys smaller nodes for the pods of the large ones, unless the plan would cost largePremium more.
+func (q *problem) withoutLargeNodes(u *purchase, effort int) *purchase {
+	if u.frugal || !slices.ContainsFunc(u.bins, (*bin).large) {
+		return u
+	}
+	v := *u
+	v.bins, v.left, v.budget.left, v.modest, v.unplaced = nil, slices.Clone(u.left), slices.Clone(u.budget.left), true, 0
+	price := u.cost
+	for _, b := range u.bins {
+		if !b.large() {
+			v.bins = append(v.bins, b)
+			continue
+		}
+		v.budget.charge(b.offer, -1)
+		v.cost, price = v.cost-b.offer.cost, price-b.offer.cost+float64(b.offer.price)
+		for _, pick := range b.picks {
+			v.left[pick.Item] += pick.Count
+		}
+	}
+	if modest := q.buyLeft(v, effort); modest.unplaced <= u.unplaced && modest.cost <= price*(1+largePremium) {
+		return modest
+	}
+	return u
+}
+
+// buyLeft buys in rounds. Each packs the items of one tier as if money were the only limit,
+// and keeps the bins until an account runs out; the next round sees only what is still affordable.
+func (q *problem) buyLeft(u purchase, effort int) *purchase {
+	// Up to this many pods, a round that may be cut short is still worth the search.
+	const searchedPods = 300
 	stuck := make([]bool, len(u.items))
 	for round := 0; ; round++ {
 		r := q.nextRound(&u, stuck)
@@ -103,6 +147,11 @@ func (q *problem) purchase(u purchase, effort int) *purchase {
 		for _, b := range u.bins[r.firstBin:] {
 			q.topUp(&u, b, r.others)
 		}
+		if len(r.others) > 0 && len(u.bins) > r.firstBin {
+			if u.tiered = true; u.stretch > 0 {
+				q.stretch(&u, slices.MinFunc(u.bins[r.firstBin:], func(a, b *bin) int { return a.offer.rank - b.offer.rank }), r.others, u.stretch)
+			}
+		}
 	}
 	for i, n := range u.left {
 		u.unplaced += u.items[i].pods(n)
@@ -122,15 +171,25 @@ type round struct {
 // nextRound takes the items of the least preferred tier first. Their nodes must be bought
 // anyway, and the room left in them may spare a node of a better tier.
 func (q *problem) nextRound(u *purchase, stuck []bool) (r round) {
-	affordable := map[*class]*class{}
+	affordable, small := map[*class]*class{}, map[*class]*class{}
+	narrowed := func(known map[*class]*class, c *class, keep func(*offer) bool) *class {
+		if known[c] == nil {
+			known[c] = q.subset(c, func(o option) places { return keepIf(keep(o.offer)) })
+		}
+		return known[c]
+	}
 	classOf := func(it *item) *class {
-		if !u.tight {
-			return it.class
+		c := it.class
+		if u.tight {
+			c = narrowed(affordable, c, u.budget.affords)
 		}
-		if affordable[it.class] == nil {
-			affordable[it.class] = q.subset(it.class, func(o option) places { return keepIf(u.budget.affords(o.offer)) })
+		if u.modest {
+			modest := narrowed(small, c, func(o *offer) bool { return o.size.VCPUs <= largeVCPUs })
+			if best := modest.first(&it.need); best != nil && best.tier == c.first(&it.need).tier {
+				return modest
+			}
 		}
-		return affordable[it.class]
+		return c
 	}
 	type turn struct{ priority, tier int }
 	turns, first := make([]turn, len(u.items)), turn{math.MinInt, math.MinInt}
@@ -205,7 +264,7 @@ func (q *problem) commit(u *purchase, b *bin, stuck []bool) bool {
 		}
 		return false
 	}
-	u.budget.charge(b.offer)
+	u.budget.charge(b.offer, 1)
 	u.bins, u.cost = append(u.bins, b), u.cost+b.offer.cost
 	for _, pick := range b.picks {
 		u.left[pick.Item] -= pick.Count
@@ -218,31 +277,5 @@ func (q *problem) measure(u *purchase, b *bin) {
 	for _, pick := range b.picks {
 		b.class = q.meet(b.class, u.items[pick.Item].class)
 		b.load.Add(&u.items[pick.Item].need, pick.Count)
-	}
-}
-
-// topUp fills a bin's spare room with items of later rounds.
-func (q *problem) topUp(u *purchase, b *bin, others []int) {
-	if len(others) == 0 || len(b.offer.pool.minValues) > 0 {
-		return
-	}
-	var tally pack.Tally
-	for _, pick := range b.picks {
-		tally.Add(u.items[pick.Item].ties, pick.Count)
-	}
-	free := b.offer.room
-	free.Add(&b.load, -1)
-	for _, i := range others {
-		it := &u.items[i]
-		if u.left[i] == 0 || !it.need.Fits(&free) || b.class.whereOf(b.offer)&it.class.whereOf(b.offer) == 0 {
-			continue
-		}
-		if n := tally.Allows(it.ties, it.need.Copies(&free, u.left[i])); n > 0 {
-			b.picks, b.class = append(b.picks, pack.Pick{Item: i, Count: n}), q.meet(b.class, it.class)
-			b.load.Add(&it.need, n)
-			free.Add(&it.need, -n)
-			tally.Add(it.ties, n)
-			u.left[i] -= n
-		}
 	}
 }

@@ -75,7 +75,7 @@ func (p *Planner) emptyBins(pl *pool, count int, pin apis.Pin, b budget) (bins [
 	if pin.InstanceType != "" || p.unmetMinValues(pl, class, nothing) == nil {
 		for _, o := range class.options {
 			for len(bins) < count && b.affords(o.offer) {
-				b.charge(o.offer)
+				b.charge(o.offer, 1)
 				bins = append(bins, &bin{offer: o.offer, class: class})
 			}
 		}

@@ -80,8 +80,8 @@ func lostTo(n *Node, c apis.Candidate) string {
 		return fmt.Sprintf("%s dearer (+%.0f%%)", more, float64(100*more/n.PricePerHour))
 	case more >= 0:
 		return "no cheaper"
-	case c.VCPUs > largeVCPUs && -more <= n.PricePerHour*largePremium:
-		return fmt.Sprintf("over %d vCPUs, and saves under 1%%", largeVCPUs)
+	case c.VCPUs > largeVCPUs:
+		return fmt.Sprintf("over %d vCPUs, and saves the plan under 1%%", largeVCPUs)
 	}
 	return fmt.Sprintf("%s cheaper, but was not available to this node", -more)
 }

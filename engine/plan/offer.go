@@ -24,7 +24,7 @@ const (
 )
 
 const (
-	// largeVCPUs is the size above which a node must save largePremium to be chosen.
+	// largeVCPUs is the size above which nodes must save largePremium of a plan's price to be chosen.
 	largeVCPUs, largePremium = 64, 0.01
 	// nodeCost breaks ties in favour of fewer nodes. It is below the step of any price.
 	nodeCost = 1e-7

@@ -132,7 +132,7 @@ func (p *Planner) launchable(req Request) (dynamic, launchable selection) {
 // effort is the number of packer steps, of a few nanoseconds each, to spend on bettering a first answer.
 func (q *problem) effort() int {
 	if q.Quick {
-		return 0
+		return 12_000
 	}
 	return 100_000 + int(30_000*math.Sqrt(float64(len(q.Pods))))
 }
@@ -155,16 +155,16 @@ func (q *problem) search() *attempt {
 	if tries < 2 {
 		return q.settle(leanEven, effort)
 	}
-	best := q.settle(leanEven, effort/mostTries)
+	best := q.settle(leanEven, effort/tries)
 	try := func(leaning, effort int) {
 		if a := q.settle(leaning, effort); cmp.Or(a.missing()-best.missing(), cmp.Compare(a.cost+nodeCost/2, best.cost)) < 0 {
 			best = a
 		}
 	}
 	for leaning := leanTogether; leaning < tries && len(best.load) > 0; leaning++ {
-		try(leaning, effort/mostTries)
+		try(leaning, effort/tries)
 	}
-	if effort > 0 && len(best.bins) > 0 {
+	if !q.Quick && len(best.bins) > 0 {
 		try(best.leaning, effort)
 	}
 	return best

@@ -164,10 +164,7 @@ func (p *packer) solve(picks []Pick, effort int) (bins []Bin) {
 		bins = append(bins, b)
 		return true
 	})
-	if effort > 0 {
-		bins = p.improve(bins, picks, p.steps+effort)
-	}
-	return bins
+	return p.improve(bins, picks, p.steps+effort)
 }
 
 // independent splits the items into parts that share no kind.

@@ -26,7 +26,7 @@ func (p *packer) improve(bins []Bin, all []Pick, limit int) []Bin {
 	for i := range bins {
 		list[i] = scored{bins[i], waste(&bins[i])}
 	}
-	total, slice := p.cost(bins), (limit-p.steps)/8
+	total, slice := p.cost(bins), min(max((limit-p.steps)/8, 10_000), 150_000)
 	for round, stale := 0, 0; p.steps < limit && total > f.total*(1+closeEnough) && stale < 4+6*len(list); round++ {
 		slices.SortStableFunc(list, func(a, b scored) int { return cmp.Compare(b.waste, a.waste) })
 		p.steps += 4 * len(list)
@@ -47,7 +47,7 @@ func (p *packer) improve(bins []Bin, all []Pick, limit int) []Bin {
 		stale++
 		// An equal cost is taken too: it moves the waste about, which lets a later round gather it.
 		before := p.cost(old)
-		fresh := p.repack(merge(old), before+1e-9, min(limit, p.steps+min(slice, 150_000)))
+		fresh := p.repack(merge(old), before+1e-9, min(limit, p.steps+slice))
 		if fresh == nil {
 			continue
 		}
