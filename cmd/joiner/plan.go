@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/joiner-aks/joiner/engine/apis/aks"
 	"github.com/joiner-aks/joiner/engine/catalog"
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/companion"
 	"github.com/joiner-aks/joiner/engine/manifest"
 )
 
@@ -61,14 +61,13 @@ failure: the exit status is 2 only for bad input.`,
 			}
 		}
 		began := time.Now()
-		snap := state.Snapshot()
+		snap := companion.Unheld(state.Snapshot())
 		spent := time.Since(began)
 		cat, err := source.load(regionOf(snap))
 		if err != nil {
 			return err
 		}
 		began = time.Now()
-		cat.ClusterLabels = clusterLabels(snap)
 		report := newPlanReport(snap, cat.Learn(snap), now, notes)
 		report.SolveSeconds = (spent + time.Since(began)).Seconds()
 		return out.print(cmd.OutOrStdout(), report, report.print)
@@ -112,18 +111,4 @@ func regionOf(snap *cluster.Snapshot) string {
 		}
 	}
 	return catalog.BuiltinRegion
-}
-
-// clusterLabels takes from the present nodes the labels that new ones will have too. AKS's own
-// DaemonSets select on them, so without these their requests would be left out of the plan.
-func clusterLabels(snap *cluster.Snapshot) map[string]string {
-	labels := map[string]string{}
-	for _, n := range snap.Nodes {
-		for _, key := range []string{aks.LabelCluster, aks.LabelDataplane} {
-			if value, ok := n.Labels[key]; ok {
-				labels[key] = value
-			}
-		}
-	}
-	return labels
 }

@@ -69,6 +69,7 @@ func (c *Catalog) Resources(s *Size, class *aks.AKSNodeClass) (capacity, allocat
 // Learn returns c with what the managed nodes of snap report: the least, where nodes of one
 // size differ. Sizes that no longer have a node stay known. It returns c itself if nothing is new.
 func (c *Catalog) Learn(snap *cluster.Snapshot) *Catalog {
+	c = c.withClusterLabels(snap)
 	seen := map[string]Observation{}
 	for _, n := range snap.Nodes {
 		if n.Object == nil || n.Pool == "" || n.Allocatable.Memory <= 0 || n.Allocatable.MilliCPU <= 0 {
@@ -98,6 +99,28 @@ func (c *Catalog) Learn(snap *cluster.Snapshot) *Catalog {
 	}
 	next := *c
 	next.Observed = seen
+	return &next
+}
+
+// withClusterLabels takes from the present nodes the labels that new ones will have too, unless Azure has
+// said. AKS's own DaemonSets select on them, so without these their requests would be left out of plans.
+func (c *Catalog) withClusterLabels(snap *cluster.Snapshot) *Catalog {
+	if len(c.ClusterLabels) > 0 {
+		return c
+	}
+	labels := map[string]string{}
+	for _, n := range snap.Nodes {
+		for _, key := range []string{aks.LabelCluster, aks.LabelDataplane} {
+			if value, ok := n.Labels[key]; ok {
+				labels[key] = value
+			}
+		}
+	}
+	if len(labels) == 0 {
+		return c
+	}
+	next := *c
+	next.ClusterLabels = labels
 	return &next
 }
 
