@@ -9,6 +9,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
 )
 
@@ -83,7 +84,8 @@ func (w *warden) guards(n *cluster.Node) (out []guard) {
 		r.guarded = true
 		out = append(out, guard{*r, source, until})
 	}
-	if n.Object != nil && n.Object.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true" ||
+	// A shield is joiner's own mark, meant for Karpenter.
+	if n.Object != nil && n.Object.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true" && n.Object.Annotations[apis.ShieldAnnotation] == "" ||
 		n.Object == nil && n.Claim.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true" {
 		add(nodeAnnotation, invalid("the node has the annotation %s", karpv1.DoNotDisruptAnnotationKey), time.Time{})
 	}

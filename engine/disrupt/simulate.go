@@ -71,7 +71,7 @@ func (s *survey) simulate(kind apis.Kind, own []*cluster.Node, opts Options) (*p
 	}
 	// Pods that land on a node further down the same roll-out would be moved twice.
 	planned := s.replace(w, kind, request(own, opts.Pin, func(n *cluster.Node) bool {
-		return !s.sound(n) || rollsOut(kind) && s.cause(n, kind) != ""
+		return !s.sound(n) || rollsOut(kind) && s.cause(n, kind) != "" || kind == apis.Migration && n.Pool == ""
 	}))
 	if len(planned.Unschedulable) > 0 {
 		return nil, homeless(planned.Unschedulable[0])

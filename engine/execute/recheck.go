@@ -26,7 +26,12 @@ func (e notYet) Error() string { return string(e) }
 func Requested(planner *plan.Planner, kind apis.Kind, req apis.Request, pin apis.Pin) (disrupt.Action, error) {
 	if kind != apis.ScaleUp {
 		in, _ := disruptInput(planner)
-		return disrupt.Simulate(in, kind, req.Nodes, disrupt.Options{Forced: true, Override: req.Override, Pin: pin})
+		a, err := disrupt.Simulate(in, kind, req.Nodes, disrupt.Options{Forced: true, Override: req.Override, Pin: pin})
+		if c := &a.Change; req.Batch > 0 && req.Batch < len(c.Remove) {
+			// Each batch rounds up to whole nodes, so the bound is that of a roll-out.
+			c.CeilingPerHour = max(c.CeilingPerHour, (c.PricePerHour+max(c.SavingPerHour, 0))*(1+2*plan.FallbackMargin)).Round()
+		}
+		return a, err
 	}
 	if req.Count > 0 {
 		capacity, err := planner.Capacity(req.Pool, req.Count, pin, nil)

@@ -184,13 +184,15 @@ func (l *lane) remove(ctx context.Context, snap *cluster.Snapshot, p *apis.Propo
 	if n.Deleting {
 		return n.Name, nil
 	}
-	// The VM is not joiner's to delete, so the node is left empty and cordoned.
-	if _, err := cluster.Edit(ctx, l.Watcher, n.Object, func(node *corev1.Node) { node.Spec.Unschedulable = true }); err != nil {
-		return "", client.IgnoreNotFound(err)
-	}
 	progress, err := drain.Step(ctx, l.Watcher, snap, n, deadline, l.Events)
-	if err != nil || progress.Done {
+	if err != nil {
 		return "", err
+	}
+	if progress.Done {
+		// The VM is not joiner's to delete, so the node is left empty and cordoned. Until
+		// now the taint has done a cordon's work, so a drain that is stopped has none to undo.
+		_, err := cluster.Edit(ctx, l.Watcher, n.Object, func(node *corev1.Node) { node.Spec.Unschedulable = true })
+		return "", client.IgnoreNotFound(err)
 	}
 	l.wake(time.Now().Add(retryAfter))
 	if progress.Blocked != "" {
@@ -228,13 +230,6 @@ func (x *executor) rollBack(ctx context.Context, snap *cluster.Snapshot, p *apis
 	}
 	if err := x.unsurge(ctx, snap, p, true); err != nil {
 		return err
-	}
-	for _, name := range p.Status.Wave.Nodes {
-		if n := snap.Node(name); n != nil && n.Claim == nil && p.Status.Wave.Stage == apis.Draining {
-			if _, err := cluster.Edit(ctx, x.Watcher, n.Object, func(node *corev1.Node) { node.Spec.Unschedulable = false }); err != nil {
-				return err
-			}
-		}
 	}
 	_, err := x.edit(ctx, p, func(p *apis.Proposal) {
 		x.account(p, inUse)
