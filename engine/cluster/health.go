@@ -49,6 +49,6 @@ func (h Health) Settled() bool { return len(h.With(Loading)) == 0 }
 func (h Health) Fresh() bool {
 	return !slices.ContainsFunc(h, func(k KindHealth) bool {
 		return k.Standing == Loading || k.Standing == Stale ||
-			k.Standing == Forbidden && k.Resource != "leases" && k.Resource != "deployments"
+			k.Standing == Forbidden && k.Resource != "leases" && k.Resource != "deployments" && k.Resource != "configmaps"
 	})
 }

@@ -51,6 +51,8 @@ type Snapshot struct {
 	// Leases holds joiner's Lease and Karpenter's; Deployments only those named inflate.
 	Leases      Objects[*coordinationv1.Lease]
 	Deployments Objects[*appsv1.Deployment]
+	// ConfigMaps holds Cluster Autoscaler's status. Like a Lease, it does not raise the Version.
+	ConfigMaps Objects[*corev1.ConfigMap]
 }
 
 // Objects is a sorted list of API objects of one kind.

@@ -45,6 +45,7 @@ type State struct {
 	supervisions      table[*apis.Supervision]
 	leases            table[*coordinationv1.Lease]
 	deployments       table[*appsv1.Deployment]
+	configMaps        table[*corev1.ConfigMap]
 }
 
 // NewState returns a State that holds objs.
@@ -130,6 +131,10 @@ func (s *State) set(obj client.Object, present bool) bool {
 		s.leases.set(o, present)
 		s.changed = true
 		return true
+	case *corev1.ConfigMap:
+		s.configMaps.set(o, present)
+		s.changed = true
+		return true
 	default:
 		changed = false
 	}
@@ -160,7 +165,7 @@ func (s *State) Snapshot() *Snapshot {
 	next.VolumeClaims, next.Volumes = s.volumeClaims.list(), s.volumes.list()
 	next.StorageClasses, next.VolumeAttachments = s.storageClasses.list(), s.volumeAttachments.list()
 	next.Proposals, next.Supervisions = s.proposals.list(), s.supervisions.list()
-	next.Leases, next.Deployments = s.leases.list(), s.deployments.list()
+	next.Leases, next.Deployments, next.ConfigMaps = s.leases.list(), s.deployments.list(), s.configMaps.list()
 	s.last, s.changed = next, false
 	return next
 }

@@ -23,6 +23,9 @@ import (
 // KarpenterLease is the Lease that a self-hosted Karpenter holds.
 const KarpenterLease = "karpenter-leader-election"
 
+// AutoscalerStatus is the ConfigMap in kube-system that Cluster Autoscaler reports in.
+const AutoscalerStatus = "cluster-autoscaler-status"
+
 // Watcher keeps a State in step with an API server. It is also the client to write with:
 // Current then returns only Snapshots that hold those writes.
 type Watcher struct {
@@ -62,6 +65,7 @@ func NewWatcher(c client.WithWatch) *Watcher {
 		newFeed[appsv1.Deployment, appsv1.DeploymentList]("deployments", named("inflate")...),
 		newFeed[coordinationv1.Lease, coordinationv1.LeaseList]("leases", named(KarpenterLease)...),
 		newFeed[coordinationv1.Lease, coordinationv1.LeaseList]("leases", append(named(apis.LeaseName), client.InNamespace(apis.LeaseNamespace))...),
+		newFeed[corev1.ConfigMap, corev1.ConfigMapList]("configmaps", append(named(AutoscalerStatus), client.InNamespace("kube-system"))...),
 	}
 	return w
 }
