@@ -77,7 +77,9 @@ type Engine struct {
 	engaged            chan struct{}
 	engage             func()
 	acting, keepsHolds atomic.Bool
-	user               atomic.Pointer[string]
+	// placedHolds is true once this process may have held Karpenter.
+	placedHolds atomic.Bool
+	user        atomic.Pointer[string]
 	// holdProblem is why the holds could not be applied, or nil.
 	holdProblem atomic.Pointer[string]
 	// nudge asks for a new View when nothing in the cluster has changed.
@@ -127,6 +129,7 @@ func (e *Engine) Run(ctx context.Context) {
 		crash.Go(&wg, func() { loop(ctx) })
 	}
 	wg.Wait()
+	e.leave(ctx)
 }
 
 // current waits until it is safe to act, and returns the cluster without joiner's own holds.

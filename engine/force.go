@@ -76,8 +76,9 @@ func guards(snap *cluster.Snapshot, nodes []string) (found []string) {
 	return found
 }
 
-// previewForce shows the action even where guards are in its way, so that the operator can weigh going past them.
-func (e *Engine) previewForce(snap *cluster.Snapshot, in view.Force) (view.Preview, error) {
+// PreviewOn previews a Force on a cluster that the caller may have added to. It shows the action
+// even where guards are in its way, so that the operator can weigh going past them.
+func (e *Engine) PreviewOn(snap *cluster.Snapshot, in view.Force) (view.Preview, error) {
 	in, err := complete(snap, in)
 	if err != nil {
 		return view.Preview{}, err

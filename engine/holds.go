@@ -2,45 +2,59 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
-	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/companion"
 	"github.com/joiner-aks/joiner/engine/execute"
+	"github.com/joiner-aks/joiner/engine/gate"
+	"github.com/joiner-aks/joiner/engine/report"
 )
 
+// asking says what this process does about ask mode. One that could raise no proposal places no hold for it.
 func (e *Engine) asking() companion.Asking {
-	if e.cfg.Host == Command {
+	if e.cfg.Host == Command || !e.barred().Fresh() {
 		return companion.LeaveAsked
 	}
 	return companion.HoldAsked
 }
 
-// keepHolds holds Karpenter as the supervision says: on pools created later too, and again if something undoes it.
+func (e *Engine) barred() cluster.Health { return e.watcher.Health().With(cluster.Forbidden) }
+
+// keepHolds holds Karpenter as the supervision says: on pools created later too, and again if something
+// undoes it. It needs no other kind to be fresh, so a timed pause ends whatever else cannot be read.
 func (e *Engine) keepHolds(ctx context.Context) {
-	for {
+	keeper := companion.Keeper{Client: e.watcher}
+	e.placedHolds.Store(true)
+	defer e.holdProblem.Store(nil)
+	for e.await(ctx, "nodepools", "supervisions") == nil {
 		changed := e.watcher.Changed()
-		snap, err := e.watcher.Current(ctx)
-		if err != nil {
-			return
-		}
+		snap := e.watcher.State.Snapshot()
 		policy := e.policy(snap)
-		again := policy.NextChange()
+		err := keeper.Keep(ctx, snap.Pools, policy, e.asking())
+		if err == nil && !e.barred().Fresh() && slices.ContainsFunc(apis.Kinds, func(kind apis.Kind) bool { return policy.Asks(kind, report.PoolNames(snap)) }) {
+			err = errors.New("ask mode needs proposals, and " + report.Problem(e.barred()))
+		}
+		again, pause := policy.NextChange(), 50*time.Millisecond
 		var problem *string
-		if err := companion.Apply(ctx, e.watcher, snap.Pools, policy, e.asking()); err != nil && ctx.Err() == nil {
-			problem, again = new(err.Error()), time.Now().Add(5*time.Second)
+		if err != nil && ctx.Err() == nil {
+			problem, again, pause = new(err.Error()), gate.Earlier(again, time.Now().Add(5*time.Second)), time.Second
 			e.cfg.Log.Error("cannot hold Karpenter", "error", err)
-			execute.Sleep(ctx, time.Second)
 		}
 		if e.holdProblem.Swap(problem) != problem {
 			e.refresh()
 		}
-		execute.Sleep(ctx, 50*time.Millisecond)
+		if !execute.Sleep(ctx, pause) {
+			return
+		}
 		select {
 		case <-ctx.Done():
 		case <-changed:
@@ -49,16 +63,35 @@ func (e *Engine) keepHolds(ctx context.Context) {
 	}
 }
 
-// releaseAsked lets Karpenter go as a console closes, since nobody will be left to ask.
-func (e *Engine) releaseAsked(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+// leave lets Karpenter go as a console closes, unless another joiner is there to ask.
+// The watches have stopped by then, so it reads afresh.
+func (e *Engine) leave(ctx context.Context) {
+	if e.cfg.Host != Console || e.cfg.Provider != nil || e.keepsHolds.Load() || !e.placedHolds.Load() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), e.cfg.LeaseDuration)
 	defer cancel()
-	if err := e.applyHolds(ctx, companion.ReleaseAsked); err != nil {
+	if e.resident(ctx) {
+		return
+	}
+	if err := e.releaseAsked(ctx); err != nil {
 		e.holdProblem.Store(new(err.Error()))
 	}
 }
 
-// HoldProblem says, after Run has returned, why holds may have been left behind, or is empty.
+// releaseAsked also withdraws the questions that are open, since Karpenter will now answer them itself.
+func (e *Engine) releaseAsked(ctx context.Context) error {
+	if err := companion.Apply(ctx, e.watcher, companion.ReleaseAsked); err != nil {
+		return err
+	}
+	if err := execute.WithdrawUnanswered(ctx, e.watcher, "left to Karpenter, as no joiner is there to ask"); err != nil {
+		e.cfg.Log.Warn("cannot withdraw the open proposals", "error", err)
+	}
+	return nil
+}
+
+// HoldProblem says why the holds are not as they should be, or is empty. After Run has
+// returned, it says why some may have been left behind.
 func (e *Engine) HoldProblem() string {
 	if p := e.holdProblem.Load(); p != nil {
 		return *p
@@ -66,64 +99,80 @@ func (e *Engine) HoldProblem() string {
 	return ""
 }
 
-// applyHolds reads afresh, so it needs no watch.
-func (e *Engine) applyHolds(ctx context.Context, asking companion.Asking) error {
-	var pools karpv1.NodePoolList
-	var supervisions apis.SupervisionList
-	if err := e.watcher.List(ctx, &pools); err != nil {
-		return err
-	}
-	if err := e.watcher.List(ctx, &supervisions); err != nil {
-		return err
-	}
-	state := cluster.NewState()
-	for i := range pools.Items {
-		state.Put(&pools.Items[i])
-	}
-	for i := range supervisions.Items {
-		state.Put(&supervisions.Items[i])
-	}
-	snap := state.Snapshot()
-	policy := e.policy(snap)
-	policy.Companion = true
-	return companion.Apply(ctx, e.watcher, snap.Pools, policy, asking)
-}
-
 // settleHolds makes a change of the supervision reach Karpenter before the operator is told that it
 // has. The patches are safe to repeat, so this does not wait for the Lease, which a dead process may hold.
 func (e *Engine) settleHolds(ctx context.Context, resumed bool) error {
-	asking := e.asking()
-	if resumed && e.cfg.Host == Command && e.heldForAsking() && !e.holderAlive(ctx) {
-		asking = companion.ReleaseAsked
+	e.placedHolds.Store(true)
+	err := companion.Apply(ctx, e.watcher, e.asking())
+	if resumed && e.asking() == companion.LeaveAsked && companion.Asked(e.watcher.State.Snapshot().Pools) && !e.resident(ctx) {
+		err = e.releaseAsked(ctx)
 	}
-	if err := e.applyHolds(ctx, asking); err != nil {
+	if err != nil {
 		return fmt.Errorf("it is recorded, but Karpenter's pools could not be changed to match: %w", err)
 	}
 	return nil
 }
 
-func (e *Engine) heldForAsking() bool {
-	return slices.ContainsFunc(e.watcher.State.Snapshot().Pools, func(pool *karpv1.NodePool) bool {
-		h, _ := companion.HoldOf(pool) // applying the holds reports a damaged one
-		return len(h.Asked) > 0
-	})
+// passing ends the Lease identity of a command, which cannot be left to keep ask mode going.
+const passing = "_command"
+
+// resident reports whether a console or `joiner run` holds the Lease.
+func (e *Engine) resident(ctx context.Context) bool {
+	holder := e.liveHolder(ctx)
+	return holder != "" && !strings.HasSuffix(holder, passing)
 }
 
-// holderAlive watches the Lease for a renewal, which is surer and quicker than waiting for it to run out.
-func (e *Engine) holderAlive(ctx context.Context) bool {
-	seen := e.watcher.State.Snapshot().Leases.In(apis.LeaseNamespace, apis.LeaseName)
-	if !companion.Held(seen, time.Now()) {
-		return false
+// liveHolder looks for a renewal of the Lease, which is surer and quicker than waiting for it to run out.
+func (e *Engine) liveHolder(ctx context.Context) string {
+	var first time.Time
+	for end := time.Now().Add(3 * e.renewEvery()); time.Now().Before(end); {
+		lease := &coordinationv1.Lease{}
+		err := e.watcher.Get(ctx, client.ObjectKey{Namespace: apis.LeaseNamespace, Name: apis.LeaseName}, lease)
+		switch {
+		case err != nil || !companion.Held(lease, time.Now()):
+			return ""
+		case first.IsZero():
+			first = lease.Spec.RenewTime.Time
+		case !first.Equal(lease.Spec.RenewTime.Time):
+			return *lease.Spec.HolderIdentity
+		}
+		execute.Sleep(ctx, e.renewEvery()/8)
 	}
-	ctx, cancel := context.WithTimeout(ctx, 3*e.renewEvery())
-	defer cancel()
-	return e.until(ctx, func(snap *cluster.Snapshot) bool {
-		lease := snap.Leases.In(apis.LeaseNamespace, apis.LeaseName)
-		return lease != seen && companion.Held(lease, time.Now())
-	}) == nil
+	return ""
 }
 
-// Unattended reports whether a proposal is left to this process: beside a Karpenter, with no other joiner acting.
+// Unattended reports whether the work is left to this process: beside a Karpenter, with no other joiner acting.
 func (e *Engine) Unattended(ctx context.Context) bool {
-	return e.policy(e.watcher.State.Snapshot()).Companion && (!e.holderAlive(ctx) || e.acting.Load())
+	// The second look is for a Lease that this process won while the first was waiting.
+	return e.policy(e.watcher.State.Snapshot()).Companion && (e.acting.Load() || e.liveHolder(ctx) == "" || e.acting.Load())
+}
+
+// SeeThrough finishes or undoes what would otherwise be left half done beside a Karpenter: running
+// proposals, and the marks of those that have ended. It first tells announce of each proposal.
+// A migration is left to its own command.
+func (e *Engine) SeeThrough(ctx context.Context, announce func(id string)) error {
+	unfinished := func(snap *cluster.Snapshot) (ids []string) {
+		for _, p := range snap.Proposals {
+			released := p.Status.Phase == apis.Paused && p.Spec.Decision != nil && len(e.policy(snap).PausesOf(p.Spec.Kind, p.Spec.Pools...)) == 0
+			if p.Spec.Kind != apis.Migration && (p.Status.Phase == "" || p.Status.Phase == apis.Running || released) {
+				ids = append(ids, p.Name)
+			}
+		}
+		return ids
+	}
+	clean := func(snap *cluster.Snapshot) bool {
+		return len(unfinished(snap)) == 0 && len(execute.Leftovers(snap, time.Now())) == 0
+	}
+	if !e.policy(e.watcher.State.Snapshot()).Companion {
+		return nil
+	}
+	snap, err := e.look(ctx)
+	if err != nil || clean(snap) || !e.watcher.Health().Fresh() || !e.Unattended(ctx) {
+		return err
+	}
+	for _, id := range unfinished(snap) {
+		announce(id)
+	}
+	e.engage()
+	return e.until(ctx, clean)
 }

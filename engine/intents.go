@@ -197,7 +197,7 @@ func (e *Engine) Preview(ctx context.Context, intent view.Intent) (view.Preview,
 		if err != nil {
 			return view.Preview{}, err
 		}
-		return e.previewForce(snap, in)
+		return e.PreviewOn(snap, in)
 	case view.Suspend:
 		if err := e.await(ctx, "nodepools", "nodeclaims", "leases", "proposals"); err != nil {
 			return view.Preview{}, err

@@ -31,6 +31,9 @@ func (e *Engine) contend(ctx context.Context) {
 	}
 	host, _ := os.Hostname() // only a hint for people; the suffix makes it unique
 	identity := host + "_" + rand.String(8)
+	if e.cfg.Host == Command {
+		identity += passing
+	}
 	for e.until(ctx, e.mayAct) == nil {
 		if err := e.term(ctx, identity); err != nil {
 			e.cfg.Log.Error("cannot contend for the Lease", "error", err)
@@ -84,14 +87,14 @@ func (e *Engine) term(ctx context.Context, identity string) error {
 	if e.cfg.Provider != nil {
 		role = view.Lead
 	}
-	won := make(chan context.Context, 1)
+	won := make(chan struct{})
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: &resourcelock.LeaseLock{
 			LeaseMeta: metav1.ObjectMeta{Namespace: apis.LeaseNamespace, Name: apis.LeaseName}, Client: leases,
 			LockConfig: resourcelock.ResourceLockConfig{Identity: identity}, Labels: map[string]string{apis.RoleLabel: string(role)},
 		},
 		LeaseDuration: e.cfg.LeaseDuration, RenewDeadline: e.cfg.LeaseDuration * 2 / 3, RetryPeriod: e.renewEvery(),
-		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(held context.Context) { won <- held }, OnStoppedLeading: func() {}},
+		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(context.Context) { close(won) }, OnStoppedLeading: func() {}},
 	})
 	if err != nil {
 		return err
@@ -103,13 +106,10 @@ func (e *Engine) term(ctx context.Context, identity string) error {
 	crash.Go(&wg, func() { _ = e.until(work, func(s *cluster.Snapshot) bool { return !e.mayAct(s) }); stop() })
 	select {
 	case <-work.Done():
-	case held := <-won:
+	case <-won:
 		e.cfg.Log.Info("holding the Lease", "role", role, "identity", identity)
 		e.setActing(true)
 		e.act(work)
-		if role == view.Companion && held.Err() == nil && e.cfg.Host == Console && !e.keepsHolds.Load() {
-			e.releaseAsked(election)
-		}
 		e.setActing(false)
 		e.cfg.Log.Info("no longer holding the Lease")
 	}
@@ -139,12 +139,16 @@ func (e *Engine) setActing(acting bool) {
 
 // act runs everything that only the Lease holder may, until ctx ends.
 func (e *Engine) act(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	if e.cfg.Provider == nil {
+		crash.Go(&wg, func() { e.keepHolds(ctx) })
+	}
 	snap, err := e.current(ctx)
 	if err != nil {
 		return
 	}
 	recorder := events.New(e.watcher)
-	var wg sync.WaitGroup
 	crash.Go(&wg, func() { recorder.Run(ctx) })
 	if e.cfg.Provider != nil {
 		e.recall(snap)
@@ -153,10 +157,7 @@ func (e *Engine) act(ctx context.Context) {
 		crash.Go(&wg, func() {
 			lifecycle.Run(ctx, lifecycle.Config{Watcher: e.watcher, Catalog: e.cfg.Catalog, Provider: e.cfg.Provider, Events: recorder, Log: e.cfg.Log})
 		})
-	} else {
-		crash.Go(&wg, func() { e.keepHolds(ctx) })
 	}
 	execute.Run(ctx, execute.Config{Watcher: e.watcher, Current: e.current, Catalog: e.cfg.Catalog, Outlook: &e.outlook,
 		Companion: e.cfg.Provider == nil, Raises: e.cfg.Host != Command, Events: recorder, Observer: e.cfg.Observer, Log: e.cfg.Log})
-	wg.Wait()
 }

@@ -18,7 +18,8 @@ import (
 	"github.com/joiner-aks/joiner/engine/view"
 )
 
-func (e *Engine) planner(ctx context.Context) (*plan.Planner, error) {
+// Planner plans on the cluster as it is now, without joiner's own holds.
+func (e *Engine) Planner(ctx context.Context) (*plan.Planner, error) {
 	snap, err := e.look(ctx)
 	if err != nil {
 		return nil, err
@@ -28,7 +29,7 @@ func (e *Engine) planner(ctx context.Context) (*plan.Planner, error) {
 
 // Why explains a pod, node, NodeClaim or pool.
 func (e *Engine) Why(ctx context.Context, ref view.Ref) (view.Explanation, error) {
-	planner, err := e.planner(ctx)
+	planner, err := e.Planner(ctx)
 	if err != nil {
 		return view.Explanation{}, err
 	}
@@ -41,7 +42,7 @@ func (e *Engine) Why(ctx context.Context, ref view.Ref) (view.Explanation, error
 
 // Fit says of every size whether a pod or a pool could get it.
 func (e *Engine) Fit(ctx context.Context, ref view.Ref) ([]view.Candidate, error) {
-	planner, err := e.planner(ctx)
+	planner, err := e.Planner(ctx)
 	if err != nil {
 		return nil, err
 	}

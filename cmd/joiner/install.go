@@ -15,7 +15,6 @@ import (
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/companion"
 	"github.com/joiner-aks/joiner/engine/execute"
-	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/install"
 )
 
@@ -82,8 +81,7 @@ func newUninstallCommand() *cobra.Command {
 			outcomes = append(outcomes, install.Outcome{Kind: "Node", Name: n.Name, Result: "released"})
 		}
 		if !dryRun {
-			unsupervised := gate.Policy{SupervisionSpec: &apis.SupervisionSpec{}, Now: time.Now(), Companion: true}
-			if err := errors.Join(companion.Apply(ctx, c, snap.Pools, unsupervised, companion.ReleaseAsked), execute.Unmark(ctx, c, marked)); err != nil {
+			if err := errors.Join(companion.Release(ctx, c), execute.Unmark(ctx, c, marked)); err != nil {
 				return nil, err
 			}
 		}

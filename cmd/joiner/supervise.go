@@ -82,7 +82,14 @@ func (a *action) do(cmd *cobra.Command, s *session, intent view.Intent) error {
 			err = nil
 		}
 	}
+	if _, resumed := intent.(view.Resume); (resumed || r.Proposal != nil) && ctx.Err() == nil {
+		err = errors.Join(err, seeThrough(ctx, cmd, s))
+	}
 	return errors.Join(a.out.print(cmd.OutOrStdout(), r, func(t *table) { t.line("%s", r.Message) }), err)
+}
+
+func seeThrough(ctx context.Context, cmd *cobra.Command, s *session) error {
+	return s.SeeThrough(ctx, func(id string) { say(cmd, "seeing "+id+" through, as no other joiner is acting") })
 }
 
 func say(cmd *cobra.Command, line string) { fmt.Fprintln(cmd.ErrOrStderr(), view.Clean(line)) }

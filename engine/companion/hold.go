@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/clock"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/apis"
@@ -22,11 +22,13 @@ import (
 
 // Hold is what joiner has changed on one NodePool. It is stored in apis.HoldAnnotation.
 type Hold struct {
-	// ScaleUp is true if limits.cpu was set to 0. CPU is what it was, if anything.
-	ScaleUp bool                `json:"scaleUp,omitempty"`
-	CPU     *intstr.IntOrString `json:"cpu,omitempty"`
+	// ScaleUp is true if limits.cpu was set to 0.
+	ScaleUp bool `json:"scaleUp,omitempty"`
+	Saved
 	// Budgets were appended to the pool's own.
 	Budgets []karpv1.Budget `json:"budgets,omitempty"`
+	// Twins are the pool's own budgets that read the same as one of those, and must not be taken for it.
+	Twins []karpv1.Budget `json:"twins,omitempty"`
 	// Asked lists the kinds that are held for ask mode rather than for a pause.
 	Asked []apis.Kind `json:"asked,omitempty"`
 	// Reverted is when something last undid the hold, which joiner then put back.
@@ -34,10 +36,23 @@ type Hold struct {
 	Undo     string       `json:"undo,omitempty"`
 }
 
+// Saved is what a hold on scale-up has replaced.
+type Saved struct {
+	// CPU is limits.cpu, spelt as its owner did, if there was one.
+	CPU json.RawMessage `json:"cpu,omitempty"`
+	// EmptyLimits tells `limits: {}` from none.
+	EmptyLimits bool `json:"emptyLimits,omitempty"`
+}
+
+func (s Saved) limit() string { return strings.Trim(string(s.CPU), `"`) }
+
 // HoldOf reads a pool's hold. An annotation that cannot be read is an error, never guessed at.
 func HoldOf(pool *karpv1.NodePool) (h Hold, err error) {
 	if text, ok := pool.Annotations[apis.HoldAnnotation]; ok {
-		if err := json.Unmarshal([]byte(text), &h); err != nil {
+		if err = json.Unmarshal([]byte(text), &h); err == nil && h.CPU != nil {
+			_, err = resource.ParseQuantity(h.limit())
+		}
+		if err != nil {
 			return Hold{}, fmt.Errorf("annotation %s of NodePool %s is damaged; check the pool's limits and budgets, then remove it: %w", apis.HoldAnnotation, pool.Name, err)
 		}
 	}
@@ -56,18 +71,42 @@ func (h Hold) Intact(pool *karpv1.NodePool) bool {
 	return (!h.ScaleUp || zeroCPU(pool)) && len(ownBudgets(pool, h)) == len(h.Budgets)
 }
 
-// String names what is held, such as "scale-up, drift".
-func (h Hold) String() string {
-	var held []string
+// Kinds names what is held at now: a timed budget that has run out holds nothing.
+func (h Hold) Kinds(now time.Time) (held []string) {
 	if h.ScaleUp {
 		held = append(held, string(apis.ScaleUp))
 	}
 	for _, lever := range levers {
-		if slices.ContainsFunc(h.Budgets, func(b karpv1.Budget) bool { return slices.Contains(b.Reasons, lever.reason) }) {
+		if slices.ContainsFunc(h.Budgets, func(b karpv1.Budget) bool { return slices.Contains(b.Reasons, lever.reason) && !spent(b, now) }) {
 			held = append(held, string(lever.kind))
 		}
 	}
-	return strings.Join(held, ", ")
+	return held
+}
+
+// spent reports whether one of zeroBudget's schedules lies further back than its duration.
+func spent(b karpv1.Budget, now time.Time) bool {
+	if b.Schedule == nil {
+		return false
+	}
+	active, err := b.IsActive(at{now: now})
+	return err == nil && !active
+}
+
+// at is the clock that Karpenter's type asks for.
+type at struct {
+	clock.RealClock
+	now time.Time
+}
+
+func (a at) Now() time.Time { return a.now }
+
+// Asked reports whether any pool is held for ask mode.
+func Asked(pools []*karpv1.NodePool) bool {
+	return slices.ContainsFunc(pools, func(pool *karpv1.NodePool) bool {
+		h, _ := HoldOf(pool) // applying the holds reports a damaged one
+		return len(h.Asked) > 0
+	})
 }
 
 var levers = []struct {
@@ -90,8 +129,8 @@ const (
 	ReleaseAsked
 )
 
-// wanted works out the hold that the policy calls for.
-func wanted(pool *karpv1.NodePool, have Hold, policy gate.Policy, asking Asking) (want Hold) {
+// Wanted works out the hold that the policy calls for.
+func Wanted(pool *karpv1.NodePool, have Hold, policy gate.Policy, asking Asking) (want Hold) {
 	asked := func(kind apis.Kind) bool {
 		holds := policy.Mode(kind, pool.Name) == apis.Ask && (asking == HoldAsked || asking == LeaveAsked && slices.Contains(have.Asked, kind))
 		if holds {
@@ -141,14 +180,31 @@ func zeroCPU(pool *karpv1.NodePool) bool {
 }
 
 // ownBudgets returns where the hold's budgets stand in the pool's list, last first.
-func ownBudgets(pool *karpv1.NodePool, h Hold) (at []int) {
-	unmatched := slices.Clone(h.Budgets)
-	for i, b := range slices.Backward(pool.Spec.Disruption.Budgets) {
-		if j := slices.IndexFunc(unmatched, func(own karpv1.Budget) bool { return equality.Semantic.DeepEqual(own, b) }); j >= 0 {
-			at, unmatched = append(at, i), slices.Delete(unmatched, j, j+1)
+func ownBudgets(pool *karpv1.NodePool, h Hold) (places []int) {
+	take := func(from *[]karpv1.Budget, b karpv1.Budget) bool {
+		j := indexOf(*from, b)
+		if j >= 0 {
+			*from = slices.Delete(*from, j, j+1)
+		}
+		return j >= 0
+	}
+	twins, unmatched := slices.Clone(h.Twins), slices.Clone(h.Budgets)
+	var candidates []int
+	for i, b := range pool.Spec.Disruption.Budgets {
+		if !take(&twins, b) {
+			candidates = append(candidates, i)
 		}
 	}
-	return at
+	for _, i := range slices.Backward(candidates) {
+		if take(&unmatched, pool.Spec.Disruption.Budgets[i]) {
+			places = append(places, i)
+		}
+	}
+	return places
+}
+
+func indexOf(budgets []karpv1.Budget, b karpv1.Budget) int {
+	return slices.IndexFunc(budgets, func(o karpv1.Budget) bool { return equality.Semantic.DeepEqual(o, b) })
 }
 
 // Unheld returns snap with each pool as its owner wrote it, which is what plans must respect.
@@ -164,13 +220,13 @@ func Unheld(snap *cluster.Snapshot) *cluster.Snapshot {
 			out.Pools = slices.Clone(snap.Pools)
 		}
 		own := pool.DeepCopy()
-		for _, at := range ownBudgets(pool, h) {
-			own.Spec.Disruption.Budgets = slices.Delete(own.Spec.Disruption.Budgets, at, at+1)
+		for _, j := range ownBudgets(pool, h) {
+			own.Spec.Disruption.Budgets = slices.Delete(own.Spec.Disruption.Budgets, j, j+1)
 		}
 		if h.ScaleUp && zeroCPU(pool) && h.CPU == nil {
 			delete(own.Spec.Limits, corev1.ResourceCPU)
 		} else if h.ScaleUp && zeroCPU(pool) {
-			own.Spec.Limits[corev1.ResourceCPU], _ = resource.ParseQuantity(h.CPU.String()) // if damaged, the limit stays 0
+			own.Spec.Limits[corev1.ResourceCPU] = resource.MustParse(h.limit())
 		}
 		out.Pools[i] = own
 	}

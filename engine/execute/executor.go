@@ -15,6 +15,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/catalog"
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/companion"
 	"github.com/joiner-aks/joiner/engine/crash"
 	"github.com/joiner-aks/joiner/engine/events"
 	"github.com/joiner-aks/joiner/engine/gate"
@@ -29,7 +30,8 @@ type Config struct {
 	Outlook *Outlook
 	// Companion is true if a Karpenter launches the claims and acts on whatever is in auto mode.
 	Companion bool
-	// Raises is false for a process that only sees decided proposals through.
+	// Raises is false for a process that only sees decided proposals through. Even that one raises
+	// them while Karpenter is held for ask mode, as it keeps the Lease from any that would.
 	Raises   bool
 	Events   *events.Recorder
 	Observer Observer
@@ -126,7 +128,7 @@ func (l *lane) pass(ctx context.Context, snap *cluster.Snapshot) {
 	if err != nil {
 		return
 	}
-	if l.Raises {
+	if l.Raises || companion.Asked(snap.Pools) {
 		l.check(ctx, "raise proposals", l.raise(ctx, snap))
 	}
 	if !l.scaleUp {

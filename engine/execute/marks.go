@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -67,18 +66,6 @@ func ownTaint(t corev1.Taint) bool { return t.Key == apis.LeavingTaint || t.Key 
 
 func shielded(n *cluster.Node) bool {
 	return n.Claim != nil && n.Object.Annotations[apis.ShieldAnnotation] != ""
-}
-
-func (l *lane) shieldSpent(snap *cluster.Snapshot, n *cluster.Node) bool {
-	if !shielded(n) {
-		return false
-	}
-	if until, err := time.Parse(time.RFC3339, n.Claim.Annotations[apis.KeepUntilAnnotation]); err == nil && time.Now().Before(until) {
-		l.wake(until)
-		return false
-	}
-	p := snap.Proposals.Get(n.Claim.Labels[apis.ProposalLabel])
-	return p == nil || p.Status.Wave == nil
 }
 
 // unmark removes each of joiner's taints but the wanted one, and the shield if it is spent.

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -56,10 +55,7 @@ func (x *executor) store(ctx context.Context, p *apis.Proposal) error {
 // tidy removes what no running proposal stands behind, whoever left it, and keeps the history.
 func (l *lane) tidy(ctx context.Context, snap *cluster.Snapshot) error {
 	var errs []error
-	wanted := map[string]corev1.Taint{}
-	for _, p := range snap.Proposals {
-		addTaints(wanted, p)
-	}
+	wanted := wantedTaints(snap)
 	claims := make(map[string]*cluster.Node, len(l.claims))
 	for _, n := range snap.Nodes {
 		if n.Claim != nil {
@@ -69,7 +65,10 @@ func (l *lane) tidy(ctx context.Context, snap *cluster.Snapshot) error {
 			}
 		}
 		if Marked(n) {
-			errs = append(errs, unmark(ctx, l.Watcher, n, wanted[n.Name], l.shieldSpent(snap, n)))
+			if until := keptUntil(n); time.Now().Before(until) {
+				l.wake(until)
+			}
+			errs = append(errs, unmark(ctx, l.Watcher, n, wanted[n.Name], shieldSpent(snap, n, time.Now())))
 		}
 	}
 	for name, n := range l.claims {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/joiner-aks/joiner/engine/apis"
+	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/companion"
 	"github.com/joiner-aks/joiner/engine/execute"
 	"github.com/joiner-aks/joiner/engine/gate"
@@ -34,7 +35,7 @@ func (a *alertList) add(severity view.Severity, since time.Time, cause view.Ref,
 
 func alerts(in Input, v *view.View) []view.Alert {
 	a := &alertList{Input: in, list: []view.Alert{}}
-	for _, group := range []func(*view.View){a.connection, a.holds, a.proposals, a.pods, a.nodes, a.supply, a.pools} {
+	for _, group := range []func(*view.View){a.connection, a.holds, a.abandoned, a.proposals, a.pods, a.rivals, a.nodes, a.unknownSizes, a.supply, a.pools} {
 		first := len(a.list)
 		group(v)
 		if more := len(a.list) - first - mostOfAKind; more > 0 {
@@ -52,8 +53,12 @@ func (a *alertList) connection(v *view.View) {
 	if !b.StaleSince.IsZero() {
 		a.add(view.Critical, b.StaleSince, view.Ref{}, "The data is stale, so nothing is launched or disrupted: %s", b.Problem)
 	}
-	if len(b.Forbidden) > 0 {
-		a.add(view.Warning, time.Time{}, view.Ref{}, "You may not list %s; views and reasons that rest on them are incomplete", strings.Join(b.Forbidden, ", "))
+	for _, resource := range b.Forbidden {
+		severity := view.Warning
+		if (cluster.Health{{Resource: resource, Standing: cluster.Forbidden}}).Fresh() {
+			severity = view.Notice // no decision rests on it
+		}
+		a.add(severity, time.Time{}, view.Ref{}, "You may not list %s, so %s", resource, affected(resource))
 	}
 	switch other := companion.Detect(a.Snapshot, v.At); {
 	case slices.Contains(b.Missing, "nodepools"):
@@ -62,36 +67,6 @@ func (a *alertList) connection(v *view.View) {
 		a.add(view.Critical, time.Time{}, view.Ref{}, "joiner does not lead while %s runs: %s", other.Who, other.How)
 	case b.Role == view.Observer && b.StaleSince.IsZero():
 		a.add(view.Warning, time.Time{}, view.Ref{}, "Nothing launches nodes for the NodePools: start `joiner --lead` or `joiner run`")
-	}
-}
-
-func (a *alertList) holds(v *view.View) {
-	if a.HoldProblem != "" {
-		a.add(view.Critical, time.Time{}, view.Ref{}, "Karpenter is NOT held as asked: %s", a.HoldProblem)
-	}
-	for _, pause := range v.Banner.Pauses {
-		a.add(view.Warning, pause.At.Time, view.Ref{}, "%s", gate.DescribePause(pause))
-	}
-	attended := companion.Held(a.Snapshot.Leases.In(apis.LeaseNamespace, apis.LeaseName), v.At)
-	for _, pool := range a.Snapshot.Pools {
-		ref := view.Ref{Type: view.PoolRef, Name: pool.Name}
-		switch h, err := companion.HoldOf(pool); {
-		case err != nil:
-			a.add(view.Critical, time.Time{}, ref, "%v", err)
-		case !h.Intact(pool):
-			a.add(view.Critical, time.Time{}, ref, "Something has undone the hold on pool %s, so Karpenter is free to act; pause again", pool.Name)
-		case h.Reverted != nil:
-			a.add(view.Critical, h.Reverted.Time, ref, "Something undid the hold on pool %s and joiner put it back; is a GitOps tool applying the pool?", pool.Name)
-		case !a.Policy.Companion || attended:
-		case !companion.Settled(pool, a.Policy, companion.ReleaseAsked) && h.ScaleUp:
-			a.add(view.Critical, time.Time{}, ref, "Scale-up is still held in pool %s and no joiner is attending to it; run `joiner resume`", pool.Name)
-		case !companion.Settled(pool, a.Policy, companion.LeaveAsked) && h.Empty():
-			a.add(view.Critical, time.Time{}, ref, "Pool %s is not held although it is paused; pause again", pool.Name)
-		case len(h.Asked) > 0:
-			a.add(view.Warning, time.Time{}, ref, "Pool %s is held for ask mode and no joiner is attending to it; run `joiner resume`", pool.Name)
-		case !companion.Settled(pool, a.Policy, companion.HoldAsked) && h.Empty():
-			a.add(view.Notice, time.Time{}, ref, "Ask mode is set for pool %s but not in force; start `joiner run`, or set the mode again in a console", pool.Name)
-		}
 	}
 }
 

@@ -8,8 +8,8 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/apis"
-	"github.com/joiner-aks/joiner/engine/apis/aks"
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/companion"
 	"github.com/joiner-aks/joiner/engine/disrupt"
 	"github.com/joiner-aks/joiner/engine/view"
 )
@@ -29,6 +29,7 @@ func (b *Builder) nodes(in Input, v *view.View) []*view.Node {
 	}
 	list := make([]*view.Node, 0, len(in.Snapshot.Nodes))
 	rows := make(map[*cluster.Node]*view.Node, len(b.rows))
+	autoscaled := companion.Autoscaled(in.Snapshot, in.Policy.Now)
 	for _, n := range in.Snapshot.Nodes {
 		status, offering, drift := statusOf(n), in.Catalog.OfferingOf(n), in.Survey.Drifted[n.Name].Detail
 		why, fault := trouble(in, n, status)
@@ -37,9 +38,10 @@ func (b *Builder) nodes(in Input, v *view.View) []*view.Node {
 		if proposal == "" && n.Claim != nil {
 			proposal = n.Claim.Labels[apis.ProposalLabel]
 		}
-		row := b.rows[n]
-		if row == nil || row.Why != why || row.Fault != fault || row.Drift != drift || row.Proposal != proposal || row.Offering != offering {
+		row, owner := b.rows[n], ownerOf(n, autoscaled)
+		if row == nil || row.Why != why || row.Fault != fault || row.Drift != drift || row.Proposal != proposal || row.Offering != offering || row.Owner != owner {
 			row = newRow(n)
+			row.Owner = owner
 			row.Status, row.Offering, row.Why, row.Fault, row.Drift, row.Proposal = status, offering, why, fault, drift, proposal
 			if size := in.Catalog.Size(offering.InstanceType); size != nil && !n.Launched() {
 				_, row.Allocatable = in.Catalog.Resources(size, in.Snapshot.ClassOf(n.Claim.Spec.NodeClassRef))
@@ -65,9 +67,6 @@ var stages = []string{karpv1.ConditionTypeLaunched, karpv1.ConditionTypeRegister
 
 func newRow(n *cluster.Node) *view.Node {
 	row := &view.Node{Name: n.Name, Pool: n.Pool, Created: n.Created, Requested: n.Requested, Allocatable: n.Allocatable, Pods: n.Pods, Labels: n.Labels}
-	if group := n.Labels[aks.LabelAgentPool]; n.Pool == "" && group != "" {
-		row.Owner = "agent pool " + group
-	}
 	if n.Claim == nil {
 		return row
 	}

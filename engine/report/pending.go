@@ -109,7 +109,7 @@ func awaitsNode(n *cluster.Node) verdict {
 }
 
 func awaitsPurchase(in Input, v *view.View, pool string) verdict {
-	said := verdict{rank: 3, reason: "needs a new node in pool " + pool}
+	said := verdict{rank: 3, reason: cmp.Or(karpenterWaits(in, v, pool), "needs a new node in pool "+pool)}
 	key := string(apis.ScaleUp) + "/" + pool
 	if i := slices.IndexFunc(v.Proposals, func(p *view.Proposal) bool { return p.Key == key && p.Status.Started == nil }); i >= 0 {
 		p := v.Proposals[i]

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -101,8 +102,8 @@ func banner(in Input) view.Banner {
 	}
 	asked := false
 	for _, pool := range in.Snapshot.Pools {
-		if h, err := companion.HoldOf(pool); err == nil && !h.Empty() {
-			b.Holds, asked = append(b.Holds, h.String()+" held in pool "+pool.Name), asked || len(h.Asked) > 0
+		if h, err := companion.HoldOf(pool); err == nil && len(h.Kinds(in.Policy.Now)) > 0 {
+			b.Holds, asked = append(b.Holds, strings.Join(h.Kinds(in.Policy.Now), ", ")+" held in pool "+pool.Name), asked || len(h.Asked) > 0
 		}
 	}
 	b.Leaving = leaving(in, asked)
@@ -128,13 +129,14 @@ func leaving(in Input, asked bool) (text string) {
 	if running > 0 {
 		text += execute.Count(running, "running proposal") + " will wait for the next joiner that acts. "
 	}
-	if in.Policy.Companion && !in.Policy.NextChange().IsZero() && len(in.Policy.PausesOf(apis.ScaleUp, poolNames(in.Snapshot)...)) > 0 {
+	if in.Policy.Companion && !in.Policy.NextChange().IsZero() && len(in.Policy.PausesOf(apis.ScaleUp, PoolNames(in.Snapshot)...)) > 0 {
 		text += "The hold on scale-up will stay past its time, until `joiner resume`. "
 	}
 	return text[:max(0, len(text)-1)]
 }
 
-func poolNames(snap *cluster.Snapshot) (names []string) {
+// PoolNames lists the NodePools.
+func PoolNames(snap *cluster.Snapshot) (names []string) {
 	for _, pool := range snap.Pools {
 		names = append(names, pool.Name)
 	}
@@ -167,8 +169,7 @@ func (b *Builder) open(in Input) []*view.Proposal {
 	if in.Forecast != nil {
 		actions = slices.Concat(in.Forecast.Actions, actions)
 	}
-	held := companion.Held(in.Snapshot.Leases.In(apis.LeaseNamespace, apis.LeaseName), in.Policy.Now)
-	seen := map[string]time.Time{}
+	held, seen := attended(in), map[string]time.Time{}
 	for i := range actions {
 		a := &actions[i]
 		if stored[a.Key] || a.Kind == apis.Eviction || !advises(in, a, held) {
