@@ -40,9 +40,16 @@ func addForcing(cmd *cobra.Command, kind apis.Kind) *forcing {
 	return f
 }
 
-func (f *forcing) run(cmd *cobra.Command) error {
+func (f *forcing) checkPin() error {
 	if t := f.Pin.CapacityType; t != "" && t != "spot" && t != "on-demand" {
 		return usagef("--capacity-type is on-demand or spot, not %q", t)
+	}
+	return nil
+}
+
+func (f *forcing) run(cmd *cobra.Command) error {
+	if err := f.checkPin(); err != nil {
+		return err
 	}
 	return f.withEngine(cmd, f.dryRun, func(ctx context.Context, s *session) error {
 		preview, err := s.Preview(ctx, f.Force)

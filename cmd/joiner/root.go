@@ -53,7 +53,7 @@ With no cluster at hand, try: joiner demo`,
 	add("Force", newScaleUpCommand(), newInflateCommand(),
 		newRemoveCommand("consolidate", "Remove nodes, moving their pods to the cheapest place", apis.Consolidation),
 		newRemoveCommand("replace", "Replace nodes with new ones", apis.Replacement))
-	add("Set up", newDoctorCommand(), newInstallCommand(), newUninstallCommand(), newConvertCommand(), newEmulateCommand())
+	add("Set up", newDoctorCommand(), newInstallCommand(), newUninstallCommand(), newConvertCommand(), newMigrateCommand(), newEmulateCommand())
 	root.AddCommand(newVersionCommand())
 	return root
 }
