@@ -57,7 +57,10 @@ func Marked(n *cluster.Node) bool {
 func Unmark(ctx context.Context, c client.Client, nodes []*cluster.Node) error {
 	var errs []error
 	for _, n := range nodes {
-		errs = append(errs, unmark(ctx, c, n, corev1.Taint{}, shielded(n)))
+		freed, err := cluster.Edit(ctx, c, n.Object, func(node *corev1.Node) {
+			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == apis.ReservedTaint })
+		})
+		errs = append(errs, client.IgnoreNotFound(err), unmark(ctx, c, &cluster.Node{Object: freed, Claim: n.Claim}, corev1.Taint{}, shielded(n)))
 	}
 	return errors.Join(errs...)
 }
