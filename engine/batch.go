@@ -1,10 +1,13 @@
 package engine
 
 import (
+	"context"
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/joiner-aks/joiner/engine/cluster"
 )
@@ -12,22 +15,25 @@ import (
 // batch gathers new pending pods, because a burst planned together buys better.
 type batch struct {
 	idle, longest time.Duration
+	// complete reports whether a pod's workload has made all the pods that it wants.
+	complete func(*cluster.Snapshot, *cluster.Pod) bool
 
 	// pending and starting are the pods and the uninitialized claims last seen; nil before the first look.
 	pending, starting map[types.UID]bool
-	// opened is zero while no batch is open. size counts its arrivals.
+	// opened is zero while no batch is open. lone is true while it holds one pod with no sibling to come.
 	opened, latest time.Time
-	size           int
+	lone           bool
 }
 
 // due takes in the cluster as it is now, and returns when the open batch closes, or zero.
 // Pods that were waiting before the first look have waited enough.
 func (b *batch) due(snap *cluster.Snapshot, now time.Time) time.Time {
 	arrivals := 0
+	var arrived *cluster.Pod
 	pending, starting := make(map[types.UID]bool, len(b.pending)), map[types.UID]bool{}
 	for _, p := range snap.Pending() {
 		if pending[p.UID] = true; b.pending != nil && !b.pending[p.UID] {
-			arrivals++
+			arrivals, arrived = arrivals+1, p
 		}
 	}
 	for _, n := range snap.Nodes {
@@ -42,18 +48,17 @@ func (b *batch) due(snap *cluster.Snapshot, now time.Time) time.Time {
 	}
 	b.pending, b.starting = pending, starting
 	if arrivals > 0 {
+		b.latest, b.lone = now, b.opened.IsZero() && arrivals == 1 && b.complete(snap, arrived)
 		if b.opened.IsZero() {
 			b.opened = now
 		}
-		b.latest, b.size = now, b.size+arrivals
 	}
 	if b.opened.IsZero() {
 		return time.Time{}
 	}
 	idle := b.idle
-	// Controllers create the pods of a burst within milliseconds of each other, so a pod that
-	// stays alone, with none queued at the scheduler, has nothing to wait for.
-	if b.size == 1 && !slices.ContainsFunc(snap.Unbound, func(p *cluster.Pod) bool { return !p.Unschedulable && !p.Daemon() }) {
+	// A lone pod waits only long enough for the next workload of the same kubectl apply to show.
+	if b.lone && !slices.ContainsFunc(snap.Unbound, func(p *cluster.Pod) bool { return !p.Unschedulable && !p.Daemon() }) {
 		idle /= 4
 	}
 	if end := b.opened.Add(b.longest); end.Before(b.latest.Add(idle)) {
@@ -62,4 +67,35 @@ func (b *batch) due(snap *cluster.Snapshot, now time.Time) time.Time {
 	return b.latest.Add(idle)
 }
 
-func (b *batch) close() { b.opened, b.size = time.Time{}, 0 }
+func (b *batch) close() { b.opened = time.Time{} }
+
+// complete asks a pod's Deployment how many pods it wants, because a burst begins with a single one.
+// Of other controllers it knows nothing, so their pods get the whole window.
+func (e *Engine) complete(ctx context.Context, snap *cluster.Snapshot, pod *cluster.Pod) bool {
+	if pod.Owner.Kind != "Deployment" {
+		return pod.Owner.Kind == ""
+	}
+	if !e.acting.Load() {
+		return false // nothing is gained by asking
+	}
+	ctx, cancel := context.WithTimeout(ctx, e.cfg.BatchIdle)
+	defer cancel()
+	var found appsv1.DeploymentList
+	err := e.watcher.List(ctx, &found, client.InNamespace(pod.Namespace), client.MatchingFields{"metadata.name": pod.Owner.Name})
+	if err != nil || len(found.Items) == 0 || found.Items[0].Spec.Replicas == nil {
+		return false
+	}
+	missing := *found.Items[0].Spec.Replicas
+	count := func(pods []*cluster.Pod) {
+		for _, p := range pods {
+			if p.Owner == pod.Owner && p.Namespace == pod.Namespace && p.Deleting.IsZero() {
+				missing--
+			}
+		}
+	}
+	count(snap.Unbound)
+	for _, n := range snap.Nodes {
+		count(n.Pods)
+	}
+	return missing <= 0
+}

@@ -78,7 +78,8 @@ func (e *Engine) follow(ctx context.Context, pause time.Duration, step func(*clu
 
 // forecast keeps the plan for the pending pods up to date.
 func (e *Engine) forecast(ctx context.Context) {
-	b := batch{idle: e.cfg.BatchIdle, longest: e.cfg.BatchMax}
+	b := batch{idle: e.cfg.BatchIdle, longest: e.cfg.BatchMax,
+		complete: func(snap *cluster.Snapshot, pod *cluster.Pod) bool { return e.complete(ctx, snap, pod) }}
 	var p pacer
 	e.follow(ctx, 20*time.Millisecond, func(snap *cluster.Snapshot, cat *catalog.Catalog) time.Time {
 		now := time.Now()

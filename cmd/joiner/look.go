@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/joiner-aks/joiner/engine/execute"
 	"github.com/joiner-aks/joiner/engine/view"
 )
 
@@ -209,14 +210,22 @@ func printRanking(t *table, l *view.Launch) {
 	t.line("")
 	t.line("Why %s:", l.InstanceType)
 	for _, step := range l.Funnel {
-		t.row(fmt.Sprintf("  %d sizes", step.Left), step.Detail)
+		t.row("  "+execute.Count(step.Left, "size"), step.Detail)
 	}
 	t.line("")
 	t.row("  SIZE", "PRICE", "CPU", "MEMORY", "")
 	for _, c := range l.Ranked {
-		t.row("  "+c.InstanceType, c.PricePerHour, fmt.Sprintf("%d%%", c.CPUPercent), fmt.Sprintf("%d%%", c.MemoryPercent), cmp.Or(c.Lost, "chosen"))
+		t.row("  "+c.InstanceType, c.PricePerHour, percent(c.CPUPercent), percent(c.MemoryPercent), cmp.Or(c.Lost, "chosen"))
 	}
 	t.line("")
+}
+
+// percent writes a size's fill, which is not worked out for one that is ruled out.
+func percent(n int) string {
+	if n == 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%d%%", n)
 }
 
 func newHistoryCommand() *cobra.Command {

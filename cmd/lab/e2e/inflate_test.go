@@ -29,9 +29,10 @@ func TestInflateFromZeroAndBackWithApproval(t *testing.T) {
 
 	for _, replicas := range []int32{1, 6} {
 		admin.Joiner("inflate", fmt.Sprint(replicas))
+		l.proposalIn(apis.ScaleUp, apis.Waiting)
+		l.claimsStay("before the approval")
 		p := l.proposalIn(apis.ScaleUp, apis.Waiting)
 		size := p.Spec.Change.Launch[0].InstanceType
-		l.claimsStay("before the approval")
 		l.contains(admin.Joiner("status"), fmt.Sprint(p.Spec.Change.Pods, " pending"), size)
 		l.contains(admin.Kubectl("get", "proposals"), "KIND", "PHASE", "SUMMARY", "PRICE/H", "Waiting", size)
 		pod := strings.Fields(admin.Kubectl("get", "pods", "--field-selector=status.phase=Pending", "-o", "name"))[0]
