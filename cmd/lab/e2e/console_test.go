@@ -85,6 +85,7 @@ func TestConsoleWalksThroughTheDemoInTmux(t *testing.T) {
 	u.must(u.pane.Resize(40, 10))
 	u.sees(`too small`)
 	u.must(u.pane.Resize(200, 50))
+	u.sees(`0:History`)
 	u.presses("0", `(?s)0:History.*approved`)
 	u.presses("+++", `\b9\b.*replicas|inflate.*\b9\b`)
 	u.must(u.pane.Keys("q"))

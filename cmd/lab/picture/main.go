@@ -14,13 +14,15 @@ import (
 	"github.com/joiner-aks/joiner/cmd/lab/tmux"
 )
 
-const columns, rows = 110, 36
+const columns, rows = 110, 40
 
 // script leads to a screen with a history behind it and a decision before it.
 var script = []struct{ await, keys string }{
 	{`Standard_\w+`, "a y"},
-	{`\b0 pending`, "F"},
-	{`saves \$`, ""},
+	{`\b0 pending`, ":inflate Space 21 Enter"},
+	{`◆ waiting.* for \d+ pods`, "a y"},
+	{`\b0 pending`, ":inflate Space 28 Enter"},
+	{`◆ waiting.* for \d+ pods`, ""},
 }
 
 func main() {
@@ -53,7 +55,7 @@ func run() error {
 			return err
 		}
 		// The plots need some time to have a shape.
-		time.Sleep(8 * time.Second)
+		time.Sleep(6 * time.Second)
 		if err := pane.Keys(strings.Fields(step.keys)...); err != nil {
 			return err
 		}
