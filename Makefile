@@ -9,7 +9,7 @@ LDFLAGS = -ldflags '-s -w -X main.release=$(RELEASE)'
 SEEDS ?= 50
 
 .DEFAULT_GOAL := help
-.PHONY: help build install demo test race lint vet e2e lab soak bench bench-console bench-consolidation generate dist dist-local
+.PHONY: help build install demo test race lint vet e2e lab soak bench bench-console bench-consolidation bench-commands picture generate dist dist-local
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-20s %s\n", $$1, $$2}' Makefile
@@ -55,6 +55,12 @@ bench-console: ## Compare the console with k9s on a real API server
 
 bench-consolidation: ## Compare consolidation with the real Karpenter
 	go run -C cmd/lab ./consolidationbench $(ARGS)
+
+bench-commands: ## Time each command, and a pod's wait for its NodeClaim beside Karpenter's
+	go run -C cmd/lab ./commandbench $(ARGS)
+
+picture: ## Draw the real console into docs/console.svg
+	go run -C cmd/lab ./picture
 
 generate: ## Regenerate deep copies and CRDs
 	go tool -modfile=cmd/tools/go.mod controller-gen object crd:allowDangerousTypes=true paths=./engine/apis/... output:crd:dir=engine/apis/crds

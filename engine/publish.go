@@ -66,6 +66,11 @@ func (e *Engine) publish(ctx context.Context) {
 			e.recall(in.Snapshot)
 		}
 		v := builder.Build(in)
+		if was, now := e.View().Banner.Problem, v.Banner.Problem; was == "" && now != "" {
+			e.cfg.Log.Error("not acting until the cluster can be read in full", "problem", now)
+		} else if was != "" && now == "" {
+			e.cfg.Log.Info("the cluster can be read again")
+		}
 		e.mu.Lock()
 		close(e.updated)
 		e.view, e.updated = v, make(chan struct{})
