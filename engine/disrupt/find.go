@@ -60,11 +60,19 @@ func Find(in Input) Result {
 	var picked, stalled []pick
 	for _, p := range pools {
 		picked = slices.Concat(picked, f.pickSick(p), f.pickEmpty(p), f.pickSurplus(p))
+		var waiting []apis.Kind
 		for _, kind := range []apis.Kind{apis.Expiry, apis.Drift} {
 			if f.stalled(p, kind) {
-				stalled = append(stalled, pick{kind: kind, pool: p})
+				waiting = append(waiting, kind)
 			} else {
 				picked = append(picked, f.pickRollout(p, kind)...)
+			}
+		}
+		for _, kind := range waiting {
+			if f.Paused[apis.Scope{Kind: apis.Consolidation, Pool: p.Name}] { // there is nothing to make way for
+				picked = append(picked, f.pickRollout(p, kind)...)
+			} else {
+				stalled = append(stalled, pick{kind: kind, pool: p})
 			}
 		}
 	}

@@ -113,9 +113,7 @@ func inTurn(kind apis.Kind, nodes []*cluster.Node) []*cluster.Node {
 
 // stalled reports whether a pool's roll-out could not start even if it were approved.
 func (f *pass) stalled(p *pool, kind apis.Kind) bool {
-	return p.limits[karpv1.DisruptionReasonDrifted].Now == 0 || slices.ContainsFunc(f.snap.Proposals, func(o *apis.Proposal) bool {
-		return o.Status.Phase == apis.Paused && o.Spec.Kind == kind && slices.Contains(o.Spec.Pools, p.Name)
-	})
+	return p.limits[karpv1.DisruptionReasonDrifted].Now == 0 || f.Paused[apis.Scope{Kind: kind, Pool: p.Name}]
 }
 
 func (f *pass) pickRollout(p *pool, kind apis.Kind) []pick {

@@ -245,3 +245,16 @@ func TestAStaticPoolDriftsOneForOne(t *testing.T) {
 	equal(t, "launches", len(a.Plan.Launch), 3)
 	equal(t, "pods", a.Change.Pods, 2)
 }
+
+func TestAPausedRollOutMakesWayOnlyForWhatCanRun(t *testing.T) {
+	f := newFixture(t)
+	all := f.fleet(2, d4)
+	f.relabel()
+	f.now, f.in.Paused = disrupt.Expires(f.snapshot().Nodes[0]), map[apis.Scope]bool{}
+	pause := func(kind apis.Kind) { f.in.Paused[apis.Scope{Kind: kind, Pool: f.pool.Name}] = true }
+	pause(apis.Expiry)
+	f.only(apis.Drift, all...)
+	pause(apis.Drift)
+	pause(apis.Consolidation)
+	f.only(apis.Expiry, all...)
+}

@@ -71,6 +71,8 @@ type Input struct {
 	// Prefer holds, by Key, the nodes of each waiting proposal. The same move is proposed for
 	// as long as it is valid, so that an operator can approve it in a busy cluster.
 	Prefer map[string][]string
+	// Paused holds each kind in each pool that a pause stops.
+	Paused map[apis.Scope]bool
 	// Pins narrows, by Key, what an action may launch.
 	Pins map[string]apis.Pin
 	// Budgeted cuts roll-outs to what budgets let start now.

@@ -146,8 +146,15 @@ const (
 // and returns when the first of those rulings ends.
 func disruptInput(planner *plan.Planner) (in disrupt.Input, ends time.Time) {
 	in = disrupt.Input{Planner: planner, Held: map[string]string{}, Consuming: map[string]bool{},
-		Prefer: map[string][]string{}, Pins: map[string]apis.Pin{}}
+		Prefer: map[string][]string{}, Pins: map[string]apis.Pin{}, Paused: map[apis.Scope]bool{}}
 	snap := planner.Snapshot
+	policy := gate.Policy{SupervisionSpec: snap.Settings(), Now: planner.Now}
+	for _, pool := range snap.Pools {
+		for _, kind := range apis.Kinds {
+			in.Paused[apis.Scope{Kind: kind, Pool: pool.Name}] = len(policy.PausesOf(kind, pool.Name)) > 0
+		}
+	}
+	ends = policy.NextChange()
 	for _, p := range snap.Proposals {
 		switch {
 		case p.Status.Wave != nil:
