@@ -8,6 +8,7 @@ import (
 
 // Endpoints describes what Handler serves beside Azure's APIs.
 const Endpoints = `  GET  /sandbox/vms                           the names of the VMs
+  GET  /sandbox/nics                          the names of the network interfaces
   POST /sandbox/scenes/fragment               add half-empty nodes with workloads and a PDB
   POST /sandbox/scenes/new-image              publish a node image
   POST /sandbox/scenes/spot-eviction[?node=N] take a VM back, after 30 s of notice
@@ -33,6 +34,13 @@ func (c *Cloud) Handler() http.Handler {
 		var names []string
 		for _, vm := range c.Azure.VMs() {
 			names = append(names, vm.Name)
+		}
+		return strings.Join(names, "\n"), nil
+	})
+	serve("GET /sandbox/nics", func(*http.Request) (string, error) {
+		var names []string
+		for _, nic := range c.Azure.NICs() {
+			names = append(names, nic.Name)
 		}
 		return strings.Join(names, "\n"), nil
 	})
