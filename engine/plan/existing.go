@@ -54,7 +54,7 @@ func (a *attempt) leave() {
 		if len(h.visit.came) > 0 {
 			a.existing = append(a.existing, Placement{h.Node, h.visit.came})
 		}
-		if len(h.visit.came)+len(h.visit.went) > 0 {
+		if h.visit.closed || len(h.visit.came)+len(h.visit.went) > 0 {
 			a.fleet.set(h, h.free)
 		}
 		h.visit = nil
@@ -117,6 +117,10 @@ func (a *attempt) find(f *finder, g *group, st *stance) *host {
 			return nil
 		}
 		if f.from = h.leaf; !a.fleet.accepts(st.choice, h) {
+			continue
+		}
+		if a.visit(h).closed {
+			a.fleet.set(h, cluster.Resources{}) // so that no later group has to pass it
 			continue
 		}
 		if i := slices.IndexFunc(f.parked, func(hosts []*host) bool { return len(hosts) > 0 && sameDomains(g, st, h, hosts[0]) }); i >= 0 {
