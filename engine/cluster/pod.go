@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"slices"
@@ -239,4 +240,10 @@ func (s *Shape) Tolerates(taint *corev1.Taint) bool {
 	return slices.ContainsFunc(s.Tolerations, func(t corev1.Toleration) bool {
 		return t.ToleratesTaint(discard, taint, false)
 	})
+}
+
+// LargestFirst orders pods by their requests, counting 4 GiB of memory as one CPU, as most sizes do.
+func LargestFirst(a, b *Pod) int {
+	size := func(p *Pod) int64 { return p.Requests.MilliCPU + p.Requests.Memory>>22 }
+	return cmp.Compare(size(b), size(a))
 }
