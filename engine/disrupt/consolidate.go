@@ -100,7 +100,7 @@ func (f *pass) consolidatePool(p *pool, ranked []*cluster.Node) bool {
 		}
 		m := f.try([]*cluster.Node{n}, true)
 		if rest = append(rest, n); f.passes(n, m.refusal) {
-			yield[n] = float64(m.saving) / weight(n)
+			yield[n] = m.yield()
 			if len(m.plan.Launch) == 0 {
 				removable = append(removable, n)
 			}
@@ -161,11 +161,13 @@ func (f *pass) admits(set []*cluster.Node, nodes ...*cluster.Node) *refusal {
 
 func (f *pass) try(nodes []*cluster.Node, launch bool) move {
 	f.work--
-	r := request(nodes, apis.Pin{}, f.unfit)
+	r := request(slices.SortedFunc(slices.Values(nodes), byName), apis.Pin{}, f.unfit)
 	if r.Quick = true; !launch {
 		r.Pools = []string{}
 	}
-	return f.newMove(nodes, f.world.solve(r))
+	m := f.weigh(f.world, r)
+	m.nodes = nodes
+	return m
 }
 
 // pays reports whether the nodes that with has beyond without add enough to the saving.
@@ -193,11 +195,11 @@ func (f *pass) grow(m move, candidates []*cluster.Node, launch bool) move {
 }
 
 // merge looks for nodes that save together although none does alone: runs of neighbours in
-// the ranking, at growing lengths, and then pairs from further apart.
+// the ranking, at growing lengths, and then pairs from further apart. It takes the best that it finds.
 func (f *pass) merge(ranked []*cluster.Node) move {
 	ranked = slices.DeleteFunc(slices.Clone(ranked), func(n *cluster.Node) bool { return f.admits(nil, n) != nil })
 	var groups [][]*cluster.Node
-	for from := 0; from < len(ranked) && len(groups) < f.work/2; from++ {
+	for from := 0; from < len(ranked) && len(groups) < f.work/3; from++ {
 		for size := 2; size <= min(len(ranked)-from, maxMove) && f.admits(nil, ranked[from:from+size]...) == nil; size += 1 + size/6 {
 			groups = append(groups, ranked[from:from+size])
 		}
@@ -207,6 +209,7 @@ func (f *pass) merge(ranked []*cluster.Node) move {
 			groups = append(groups, []*cluster.Node{n, ranked[j]})
 		}
 	}
+	var best move
 	for _, group := range groups {
 		if f.work <= 0 {
 			break
@@ -216,11 +219,11 @@ func (f *pass) merge(ranked []*cluster.Node) move {
 		}
 		// Larger groups cost more to plan.
 		f.work -= len(group) / 2
-		if m := f.try(group, true); m.refusal == nil {
-			return f.prune(m)
+		if m := f.try(group, true); m.refusal == nil && (best.nodes == nil || m.yield() > best.yield()) {
+			best = m
 		}
 	}
-	return move{}
+	return f.prune(best)
 }
 
 // prune takes out of a move the nodes that only ride along.
@@ -244,11 +247,11 @@ func (f *pass) commit(nodes []*cluster.Node, key string) bool {
 	// The executor names nodes in this order, and must arrive at the same plan.
 	nodes = slices.SortedFunc(slices.Values(nodes), byName)
 	key = cmp.Or(key, keyOf(apis.Consolidation, nodes))
-	planned, r := f.worthwhile(nodes, f.world.solve(request(nodes, f.Pins[key], f.unfit)), Options{})
-	if r != nil {
+	m := f.decide(f.world, request(nodes, f.Pins[key], f.unfit))
+	if m.refusal != nil {
 		return false
 	}
-	a := f.describe(apis.Consolidation, nodes, planned)
+	a := f.describe(apis.Consolidation, nodes, m.plan)
 	a.Key = key
 	f.add(a)
 	f.rationed.take(nodes...)

@@ -15,8 +15,8 @@ import (
 // series and spot prices differ, and it makes every move lower the cost, so moves cannot cycle.
 const DefaultMinSavingPercent = 10
 
-// podToll is the least that evicting one ordinary pod must save: about 20 cents a month.
-const podToll apis.Price = 0.0003
+// podToll is the least that evicting one ordinary pod must save: about 60 cents a month.
+const podToll apis.Price = 0.0008
 
 // weight is Karpenter's measure of disrupting a node: one, and about one for each pod.
 func weight(n *cluster.Node) float64 {
@@ -50,6 +50,37 @@ type move struct {
 	saving apis.Price
 	// refusal is nil if the move is worth making.
 	refusal *refusal
+}
+
+// yield is the saving for each unit of disruption.
+func (m move) yield() float64 { return float64(m.saving) / totalWeight(m.nodes) }
+
+// decide weighs a consolidation with the planner's full effort. Its tighter packing may need more
+// slack than the quick one that found the move, so the better of the two is taken.
+func (s *survey) decide(w *world, r plan.Request) move {
+	m := s.weigh(w, r)
+	if r.Quick = true; m.refusal != nil || len(m.plan.Launch) > 0 {
+		if quick := s.weigh(w, r); quick.refusal == nil && (m.refusal != nil || quick.saving.Exceeds(m.saving)) {
+			m = quick
+		}
+	}
+	s.trimFallbacks(m)
+	return m
+}
+
+// weigh plans a consolidation and judges it. Only one that pays when packed tightly is rehearsed.
+func (s *survey) weigh(w *world, r plan.Request) move {
+	m := s.newMove(r.Remove, w.solve(r))
+	if m.refusal != nil {
+		return m
+	}
+	if planned := w.roomy(r, m.plan); planned != nil {
+		if padded := s.newMove(r.Remove, planned); padded.refusal == nil {
+			return padded
+		}
+	}
+	m.refusal = invalid("moving its pods would save %s only if they were packed more tightly than the scheduler does", m.saving)
+	return m
 }
 
 func (s *survey) newMove(nodes []*cluster.Node, planned *plan.Plan) move {

@@ -70,25 +70,20 @@ func (s *survey) simulate(kind apis.Kind, own []*cluster.Node, opts Options) (*p
 		}
 	}
 	// Pods that land on a node further down the same roll-out would be moved twice.
-	planned := s.replace(w, kind, request(own, opts.Pin, func(n *cluster.Node) bool {
+	r := request(own, opts.Pin, func(n *cluster.Node) bool {
 		return !s.sound(n) || rollsOut(kind) && s.cause(n, kind) != "" || kind == apis.Migration && n.Pool == ""
-	}))
+	})
+	var planned *plan.Plan
+	if kind != apis.Consolidation {
+		planned = s.replace(w, kind, r)
+	} else if m := s.decide(w, r); m.refusal == nil || opts.Forced {
+		planned = m.plan
+	} else {
+		return nil, m.refusal
+	}
 	if len(planned.Unschedulable) > 0 {
 		return nil, homeless(planned.Unschedulable[0])
 	}
-	if kind == apis.Consolidation {
-		return s.worthwhile(own, planned, opts)
-	}
-	return planned, nil
-}
-
-// worthwhile holds a consolidation to its minimum saving, unless it is forced.
-func (s *survey) worthwhile(own []*cluster.Node, planned *plan.Plan, opts Options) (*plan.Plan, *refusal) {
-	m := s.newMove(own, planned)
-	if m.refusal != nil && !opts.Forced {
-		return nil, m.refusal
-	}
-	s.trimFallbacks(m)
 	return planned, nil
 }
 

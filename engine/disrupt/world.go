@@ -25,6 +25,8 @@ type world struct {
 	// receiving names the nodes that booked plans put pods on.
 	receiving map[string]bool
 	invented  int
+	// favoured caches emptiest.
+	favoured []*cluster.Node
 }
 
 type booking struct {
@@ -124,7 +126,7 @@ func (w *world) apply() {
 	}
 	next.Nodes = slices.SortedFunc(maps.Values(nodes), byName)
 	next.Unbound = nil
-	w.planner, w.unapplied = plan.New(&next, w.real.Catalog, w.real.Now), nil
+	w.planner, w.unapplied, w.favoured = plan.New(&next, w.real.Catalog, w.real.Now), nil, nil
 }
 
 func withPods(n cluster.Node, pods []*cluster.Pod) *cluster.Node {
@@ -140,19 +142,27 @@ func withPods(n cluster.Node, pods []*cluster.Pod) *cluster.Node {
 // invent makes the node that a launch will become, as a claim without a VM.
 func (w *world) invent(launch *plan.Node) *cluster.Node {
 	w.invented++
+	n := w.sketch(launch)
+	n.Name = inventedName(w.invented)
+	n.Labels[corev1.LabelHostname] = n.Name
+	return withPods(n, launch.Pods)
+}
+
+// sketch is that node without a name or pods.
+func (w *world) sketch(launch *plan.Node) cluster.Node {
 	snap, cat := w.real.Snapshot, w.real.Catalog
 	template := &snap.Pools.Get(launch.Pool).Spec.Template
 	size, class := cat.Size(launch.InstanceType), snap.ClassOf(template.Spec.NodeClassRef)
 	n := cluster.Node{
-		Name: inventedName(w.invented), Pool: launch.Pool, Claim: &karpv1.NodeClaim{},
+		Pool: launch.Pool, Claim: &karpv1.NodeClaim{},
 		Labels: cat.Labels(size, class, launch.Zone, launch.CapacityType), Taints: template.Spec.Taints,
 		Allocatable: launch.Allocatable, Offerings: []apis.Offering{launch.Offering}, Created: w.real.Now,
 	}
 	n.Capacity, _ = cat.Resources(size, class)
 	maps.Copy(n.Labels, template.Labels)
 	maps.Copy(n.Labels, launch.Labels)
-	n.Labels[karpv1.NodePoolLabelKey], n.Labels[corev1.LabelHostname] = launch.Pool, n.Name
-	return withPods(n, launch.Pods)
+	n.Labels[karpv1.NodePoolLabelKey] = launch.Pool
+	return n
 }
 
 func inventedName(i int) string { return fmt.Sprintf("(new node %d)", i) }
