@@ -74,6 +74,8 @@ func Step(ctx context.Context, c client.Client, snap *cluster.Snapshot, node *cl
 	if len(pods) == 0 {
 		return Progress{Done: true}, nil
 	}
+	// The scheduler spreads, so a large pod that comes last may find no gap left.
+	slices.SortStableFunc(pods, cluster.LargestFirst)
 	first := tier(slices.MinFunc(pods, func(a, b *cluster.Pod) int { return cmp.Compare(tier(a), tier(b)) }))
 	progress := Progress{Remaining: len(pods), RetryAfter: waitingRetry}
 	wakeAt := func(t time.Time) { progress.RetryAfter = min(progress.RetryAfter, t.Sub(now)) }
@@ -98,6 +100,9 @@ func Step(ctx context.Context, c client.Client, snap *cluster.Snapshot, node *cl
 		}
 		if tier(p) > first {
 			continue
+		}
+		if deadline.IsZero() && i > 0 && cluster.LargestFirst(pods[i-1], p) != 0 {
+			_ = calls.Wait() // parallel calls would undo the order
 		}
 		budgets := snap.PDBsOf(p.Shape)
 		if held[i] = holds(p, budgets, spent, now); held[i] == "" {
