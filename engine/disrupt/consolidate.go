@@ -46,6 +46,18 @@ func (f *pass) consolidate(pools []*pool) {
 			f.commit(nodes, key)
 		}
 	}
+	busy := f.underway()
+	for _, a := range f.result.Actions {
+		for _, pool := range a.Pools {
+			busy[pool] = busy[pool] || a.Kind == apis.Consolidation
+		}
+	}
+	for name, n := range candidates {
+		if busy[n.Pool] {
+			f.keep(n, "pool "+n.Pool+" is consolidated one move at a time, and another comes first")
+			delete(candidates, name)
+		}
+	}
 	ranked := slices.SortedFunc(maps.Values(candidates), byName)
 	sortByScore(ranked, f.promise)
 	work := min(max(whatIfWork/max(1, len(f.snap.Nodes)), minWhatIfs), maxWhatIfs)
@@ -86,42 +98,50 @@ func sortByScore(nodes []*cluster.Node, score func(*cluster.Node) float64) {
 	slices.SortStableFunc(nodes, func(a, b *cluster.Node) int { return cmp.Compare(scores[b], scores[a]) })
 }
 
-// consolidatePool proposes up to two moves: one that only removes nodes, and so need not wait
-// for a boot, and one that launches. It reports whether it proposed any.
+// consolidatePool proposes one move, and reports whether it found any.
 func (f *pass) consolidatePool(p *pool, ranked []*cluster.Node) bool {
-	var removable, rest []*cluster.Node
+	var paying, rest []*cluster.Node
 	yield := map[*cluster.Node]float64{}
 	for _, n := range f.inView(ranked, f.work/2) {
-		if len(yield) >= 4*min(p.allowance(underutilized), maxMove) {
+		if len(paying) >= 4*min(p.allowance(underutilized), maxMove) {
 			break
 		}
 		if !f.passes(n, f.admits(nil, n)) {
 			continue
 		}
-		m := f.try([]*cluster.Node{n}, true)
-		if rest = append(rest, n); f.passes(n, m.refusal) {
-			yield[n] = m.yield()
-			if len(m.plan.Launch) == 0 {
-				removable = append(removable, n)
+		if m := f.try([]*cluster.Node{n}); f.passes(n, m.refusal) {
+			paying, yield[n] = append(paying, n), m.yield()
+		} else {
+			rest = append(rest, n)
+		}
+	}
+	sortByScore(paying, func(n *cluster.Node) float64 { return yield[n] })
+	m := f.grow(move{}, paying)
+	if m.nodes == nil {
+		m = f.merge(rest)
+	}
+	// A node that saves nothing alone may fill the room left on another's replacement.
+	return m.nodes != nil && f.commit(f.grow(m, rest).nodes, "")
+}
+
+// landingTime is how long a running consolidation keeps the next from its pool. A drain that
+// takes longer is stuck.
+const landingTime = 10 * time.Minute
+
+// underway names the pools with a consolidation whose pods have yet to move. The scheduler may
+// put them on any room, so a second move could not count on the room that it was planned with.
+func (s *survey) underway() map[string]bool {
+	pools := map[string]bool{}
+	for _, p := range s.snap.Proposals {
+		if wave := p.Status.Wave; p.Spec.Kind == apis.Consolidation && wave != nil {
+			for _, name := range wave.Nodes {
+				if n := s.snap.Node(name); n != nil && len(n.Movable()) > 0 && !s.reached(wave.Since.Add(landingTime)) {
+					pools[n.Pool] = true
+				}
 			}
 		}
 	}
-	byYield := func(n *cluster.Node) float64 { return yield[n] }
-	sortByScore(removable, byYield)
-	sortByScore(rest, byYield)
-	remove := func() bool { return f.commit(f.grow(move{}, removable, false).nodes, "") }
-	// The better kind goes first, or a small node would be emptied into the oversized one beside it.
-	early := len(removable) > 0 && removable[0] == rest[0] && remove()
-
-	seed := f.grow(move{}, slices.DeleteFunc(slices.Clone(rest), func(n *cluster.Node) bool { return yield[n] == 0 }), true)
-	if seed.nodes == nil {
-		seed = f.merge(rest)
-	}
-	if seed.nodes != nil {
-		// A node that saves nothing alone may fill the room left on another's replacement.
-		seed = f.grow(seed, slices.DeleteFunc(rest, func(n *cluster.Node) bool { return yield[n] > 0 }), true)
-	}
-	return f.commit(seed.nodes, "") || early || remove()
+	return pools
 }
 
 // inView returns at most n of ranked: the best half, and the others in turns, so that nodes
@@ -159,12 +179,10 @@ func (f *pass) admits(set []*cluster.Node, nodes ...*cluster.Node) *refusal {
 	return f.rationed.check(nodes...)
 }
 
-func (f *pass) try(nodes []*cluster.Node, launch bool) move {
-	f.work--
+func (f *pass) try(nodes []*cluster.Node) move {
+	f.work -= 1 + len(nodes)/4 // larger moves cost more to plan
 	r := request(slices.SortedFunc(slices.Values(nodes), byName), apis.Pin{}, f.unfit)
-	if r.Quick = true; !launch {
-		r.Pools = []string{}
-	}
+	r.Quick = true
 	m := f.weigh(f.world, r)
 	m.nodes = nodes
 	return m
@@ -176,7 +194,7 @@ func (f *pass) pays(with, without move, nodes ...*cluster.Node) bool {
 }
 
 // grow adds to a move each of the candidates that pays for itself.
-func (f *pass) grow(m move, candidates []*cluster.Node, launch bool) move {
+func (f *pass) grow(m move, candidates []*cluster.Node) move {
 	rationed := f.rationed.clone()
 	rationed.take(m.nodes...)
 	for _, n := range candidates {
@@ -186,7 +204,7 @@ func (f *pass) grow(m move, candidates []*cluster.Node, launch bool) move {
 		if f.admits(m.nodes, n) != nil || rationed.check(n) != nil {
 			continue
 		}
-		if next := f.try(append(slices.Clip(m.nodes), n), launch); f.pays(next, m, n) {
+		if next := f.try(append(slices.Clip(m.nodes), n)); f.pays(next, m, n) {
 			m = next
 			rationed.take(n)
 		}
@@ -217,9 +235,7 @@ func (f *pass) merge(ranked []*cluster.Node) move {
 		if f.admits(nil, group...) != nil {
 			continue
 		}
-		// Larger groups cost more to plan.
-		f.work -= len(group) / 2
-		if m := f.try(group, true); m.refusal == nil && (best.nodes == nil || m.yield() > best.yield()) {
+		if m := f.try(group); m.refusal == nil && (best.nodes == nil || m.yield() > best.yield()) {
 			best = m
 		}
 	}
@@ -230,7 +246,7 @@ func (f *pass) merge(ranked []*cluster.Node) move {
 func (f *pass) prune(m move) move {
 	for _, n := range slices.Backward(m.nodes) {
 		if len(m.nodes) > 2 {
-			less := f.try(slices.DeleteFunc(slices.Clone(m.nodes), func(o *cluster.Node) bool { return o == n }), true)
+			less := f.try(slices.DeleteFunc(slices.Clone(m.nodes), func(o *cluster.Node) bool { return o == n }))
 			if less.refusal == nil && !f.pays(m, less, n) {
 				m = less
 			}

@@ -281,3 +281,32 @@ func TestAStaticPoolShedsItsSurplusDespiteTheBudget(t *testing.T) {
 	_, err = f.simulate(apis.Empty, disrupt.Options{}, "idle", "light")
 	f.refused(err, disrupt.ErrInvalid, "replicas")
 }
+
+func TestAPoolIsConsolidatedOneMoveAtATime(t *testing.T) {
+	f := newFixture(t)
+	f.node("first", d4).taint()
+	f.run("first", "a", 1, 100, func(p *corev1.Pod) { p.Spec.NodeSelector = map[string]string{corev1.LabelTopologyZone: "westus2-2"} })
+	f.node("second", d16)
+	f.run("second", "b", 1, 1000)
+	f.proposals = []*apis.Proposal{{ObjectMeta: metav1.ObjectMeta{Name: "running"}, Spec: apis.ProposalSpec{Kind: apis.Consolidation},
+		Status: apis.ProposalStatus{Phase: apis.Running, Wave: &apis.Wave{Since: metav1.NewTime(thursday), Nodes: []string{"first"}}}}}
+	f.now = f.keeps("second", "one move at a time").Again
+	f.only(apis.Consolidation, "second")
+}
+
+func TestAMoveThatTheSchedulerWouldSpoilIsNotMade(t *testing.T) {
+	f := newFixture(t)
+	f.allow(d8)
+	f.node("from", d8)
+	f.run("from", "large", 1, 1500)
+	f.run("from", "small", 3, 1000)
+	// The plan gives the large pod to y. The scheduler gives it to the emptier x, and a small one is left over.
+	for name, used := range map[string]int64{"x": 4800, "y": 6300} {
+		f.node(name, d8).Annotations[karpv1.DoNotDisruptAnnotationKey] = "true"
+		f.run(name, name, 1, used)
+	}
+	f.keeps("from", "more tightly than the scheduler")
+	f.node("z", d2).Annotations[karpv1.DoNotDisruptAnnotationKey] = "true"
+	f.allow(d8, d2)
+	f.only(apis.Consolidation, "from")
+}
