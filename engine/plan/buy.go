@@ -126,6 +126,9 @@ func (q *problem) buyLeft(u purchase, effort int) *purchase {
 		if len(r.items) == 0 {
 			break
 		}
+		if round == 0 && len(r.others) > 0 {
+			effort /= 2 // several tiers share it
+		}
 		var bins iter.Seq[pack.Bin]
 		switch {
 		case !u.tight:

@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"maps"
-	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -134,7 +133,7 @@ func (q *problem) effort() int {
 	if q.Quick {
 		return 12_000
 	}
-	return 100_000 + int(30_000*math.Sqrt(float64(len(q.Pods))))
+	return min(250_000+150*len(q.Pods), 4_000_000)
 }
 
 // search returns the best of a few attempts. How the pods that a spread leaves over are dealt
@@ -150,7 +149,7 @@ func (q *problem) search() *attempt {
 	}
 	effort := q.effort()
 	if q.hostRules > 0 {
-		effort *= 3 // such rules force many small nodes, where a first answer is furthest from the best
+		effort *= 4 // such rules force many small nodes, where a first answer is furthest from the best
 	}
 	if tries < 2 {
 		return q.settle(leanEven, effort)

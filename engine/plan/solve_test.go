@@ -183,6 +183,20 @@ func TestGPUsAndOverlays(t *testing.T) {
 	w.equal(w.planner().Price(w.Snapshot().Nodes[0]), apis.Price(0.1))
 }
 
+func TestAFewGPUPodsDoNotPullTheRestOntoGPUNodes(t *testing.T) {
+	w := newWorld(t, openPool("default", in(capacityKey, "on-demand")))
+	w.size("Standard_NC4as_T4_v3", 4, 3800, 13, 0.5).GPUs = 1
+	w.size("Standard_NC16as_T4_v3", 16, 15700, 58, 1.2).GPUs = 1
+	w.pods(20, "train", "1", requests("nvidia.com/gpu", "1"))
+	for i := range 40 {
+		w.pods(20, fmt.Sprint("web", i), fmt.Sprint(100+17*i, "m"))
+	}
+	p := w.planner()
+	if got := p.Solve(plan.Request{Pods: p.Demand(), Quick: true}); slices.ContainsFunc(got.Launch, func(n *plan.Node) bool { return n.PricePerHour > 1 }) {
+		t.Errorf("bought cores with a GPU, for %v in all", got.PricePerHour)
+	}
+}
+
 func TestBurstableAndRetiringSizesMustBeAskedFor(t *testing.T) {
 	const b4 = "Standard_B4s_v2"
 	w := newWorld(t, openPool("default", in(capacityKey, "on-demand")))

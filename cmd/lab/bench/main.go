@@ -101,7 +101,7 @@ func table(j job, names []string, peer bool) error {
 			speed := theirs.milliseconds() / ours.milliseconds()
 			logSpeed += math.Log(speed)
 			fmt.Printf(" | %13.3f %9.2f %6d | %5.1f%% %6.1f%% %5.0f×", theirs.Price, theirs.milliseconds(), theirs.PeakBytes>>20,
-				100*(1-ours.Price/theirs.Price), 100*(1-oursCapped.Price/theirsCapped.Price), speed)
+				ours.saving(theirs), oursCapped.saving(theirsCapped), speed)
 		}
 		fmt.Println()
 	}
@@ -109,6 +109,11 @@ func table(j job, names []string, peer bool) error {
 		fmt.Printf("geometric mean: %.0f times faster\n", math.Exp(logSpeed/float64(len(names))))
 	}
 	return nil
+}
+
+// saving is in percent. Rounding takes out the noise of summing prices, so that equal plans save 0.
+func (r result) saving(peer result) float64 {
+	return 100 * (1 - math.Round(r.Price*1e6)/math.Round(peer.Price*1e6))
 }
 
 func (r result) milliseconds() float64 { return r.CPU.Seconds() * 1000 }

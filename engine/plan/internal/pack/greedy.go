@@ -47,6 +47,9 @@ type lane struct {
 	items  []int
 	live   int
 	demand Vec
+	// total is the demand before anything is packed, and ownCost its bulkCost once that is known.
+	total   Vec
+	ownCost float64
 	// worth is, for each class, what its items save by riding in this lane's bins, relative to the lane's own.
 	worth []float64
 }
@@ -80,6 +83,9 @@ func newPacker(kinds []Kind, items []Item) *packer {
 				p.lanes[c].kinds = append(p.lanes[c].kinds, k)
 			}
 		}
+	}
+	for i := range items {
+		p.lanes[items[i].Class].total.Add(&items[i].Need, items[i].Count)
 	}
 	p.order = slices.Clone(p.lanes)
 	slices.SortStableFunc(p.order, func(a, b *lane) int { return len(a.kinds) - len(b.kinds) })
@@ -291,28 +297,30 @@ func (o *outlook) bonus(kind int, cost float64) float64 {
 	return 0
 }
 
+// appraise compares, for each class that is packed after the lead, what it costs in its own
+// kinds with what it would cost in those that it shares with the lead.
 func (p *packer) appraise(lead *lane) {
-	var unbounded Vec
-	for d := range unbounded {
-		unbounded[d] = inf
-	}
-	r := p.lp.solve(p.kinds, lead.kinds, &lead.demand, &unbounded, 0)
 	lead.worth = make([]float64, len(p.lanes))
-	for _, l := range p.lanes {
-		// A unit of value costs the class this much in the best kind that it shares with the lead, and in its own best.
-		here, home := inf, 1.0
-		for _, k := range l.kinds {
-			home = min(home, p.kinds[k].Cost/r.price.dot(&p.kinds[k].Room))
+	var shared []int
+	for _, l := range p.order[slices.Index(p.order, lead)+1:] {
+		shared = slices.DeleteFunc(append(shared[:0], lead.kinds...), func(k int) bool { return !p.kinds[k].Serves[l.class] })
+		if len(shared) == 0 {
+			continue
 		}
-		for _, k := range lead.kinds {
-			if p.kinds[k].Serves[l.class] {
-				here = min(here, p.kinds[k].Cost/r.price.dot(&p.kinds[k].Room))
-			}
+		if l.ownCost == 0 {
+			l.ownCost = p.bulkCost(l, l.kinds)
 		}
-		if here < inf {
-			lead.worth[l.class] = home / max(1, here)
+		if cost := p.bulkCost(l, shared); cost > 0 {
+			lead.worth[l.class] = min(1, l.ownCost/cost)
 		}
 	}
+}
+
+// bulkCost is the cost of all of a class's items in fractions of some kinds.
+func (p *packer) bulkCost(l *lane, kinds []int) float64 {
+	unbounded := Vec{inf, inf, inf, inf, inf, inf, inf, inf}
+	r := p.lp.solve(p.kinds, kinds, &l.total, &unbounded, 0)
+	return r.price.dot(&l.total)
 }
 
 // forcedBins is the most bins that one rule needs for the lane's window.

@@ -98,4 +98,3 @@ func (s *simplex) solve(kinds []Kind, list []int, demand, ceiling *Vec, minBins 
 	}
 	return r
 }
-

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// closeEnough is the distance from the floor at which the search stops.
-const closeEnough = 0.002
+// closeEnough is the distance from the floor at which the search stops, once it has had leastRounds to tidy the last bins.
+const closeEnough, leastRounds = 0.002, 4
 
 // improve repacks a few bins at a time, the wasteful ones more often, until the step count reaches limit.
 func (p *packer) improve(bins []Bin, all []Pick, limit int) []Bin {
@@ -27,7 +27,7 @@ func (p *packer) improve(bins []Bin, all []Pick, limit int) []Bin {
 		list[i] = scored{bins[i], waste(&bins[i])}
 	}
 	total, slice := p.cost(bins), min(max((limit-p.steps)/8, 10_000), 150_000)
-	for round, stale := 0, 0; p.steps < limit && total > f.total*(1+closeEnough) && stale < 4+6*len(list); round++ {
+	for round, stale := 0, 0; p.steps < limit && (round < leastRounds || total > f.total*(1+closeEnough)) && stale < 4+6*len(list); round++ {
 		slices.SortStableFunc(list, func(a, b scored) int { return cmp.Compare(b.waste, a.waste) })
 		p.steps += 4 * len(list)
 		n := min(len(list), 2+p.rng.IntN(3))
@@ -94,7 +94,7 @@ type search struct {
 
 // repack returns a packing of picks that costs less than bound, or nil.
 func (p *packer) repack(picks []Pick, bound float64, limit int) []Bin {
-	if exactSteps(picks) <= 8*minExactSteps {
+	if steps := exactSteps(picks); steps <= 8*minExactSteps || len(picks) == 1 && steps <= float64(2*(limit-p.steps)) {
 		if bins := p.exact(picks); p.cost(bins) < bound {
 			return bins
 		}
