@@ -153,6 +153,7 @@ func (w *world) after(req plan.Request, got *plan.Plan, fallen bool) (machines [
 		m := w.machine(fmt.Sprint("new-", i), snap.Pools.Get(n.Pool), o, n.Labels)
 		if m == nil || len(n.Pods) == 0 || w.cat.Blocked(w.cat.Size(o.InstanceType), o.Zone, o.CapacityType, now) != nil {
 			w.Fatalf("pool %s must not launch %v for %d pods", n.Pool, o, len(n.Pods))
+			continue
 		}
 		m.pods, m.added = n.Pods, n.Pods
 		machines = append(machines, m)

@@ -133,7 +133,7 @@ func (q *problem) effort() int {
 	if q.Quick {
 		return 12_000
 	}
-	return min(250_000+150*len(q.Pods), 4_000_000)
+	return min(400_000+150*len(q.Pods), 4_000_000)
 }
 
 // search returns the best of a few attempts. How the pods that a spread leaves over are dealt
@@ -149,7 +149,10 @@ func (q *problem) search() *attempt {
 	}
 	effort := q.effort()
 	if q.hostRules > 0 {
-		effort *= 4 // such rules force many small nodes, where a first answer is furthest from the best
+		// Such rules force many small nodes, where a first answer is furthest from the best.
+		if effort *= 3; !q.Quick {
+			effort = max(effort, min(8_000*len(q.Pods), 8_000_000))
+		}
 	}
 	if tries < 2 {
 		return q.settle(leanEven, effort)

@@ -26,9 +26,9 @@ func (p *packer) offer(lead *lane, o *outlook) (anchor int) {
 			it := &p.items[i]
 			c := candidate{need: it.Need, item: i, class: it.Class, left: p.left[i], ties: it.Ties, worth: worth,
 				value: worth * o.guide.dot(&it.Need)}
-			c.favour = math.Pow(c.value+1e-12, p.sizeBias)
+			c.favour = math.Pow(c.value+1e-12, p.temper.size)
 			if worth < 1 {
-				c.favour *= 0.8 * worth * worth
+				c.favour *= p.temper.guests * worth * worth
 			}
 			if len(it.Ties) > 0 {
 				c.bins = p.binsFor(i)

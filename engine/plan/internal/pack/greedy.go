@@ -11,9 +11,24 @@ import (
 // number of items. This and the other constants of a fill were tuned on the benchmark's scenarios.
 const window = 96
 
-// usualSizeBias is slight. Taking large items first uses up the lopsided ones, which
-// the cheapest kinds need: at ten times this, plans cost up to 2% more.
-const usualSizeBias = 0.03
+// temper is the leanings of a fill, which the search varies.
+type temper struct {
+	// size is the power of an item's value that its fit is multiplied by.
+	size float64
+	// guests scales the fit of items that could also go elsewhere.
+	guests float64
+	// evenness is the pull towards the average size, where ties force many bins.
+	evenness float64
+}
+
+// usualTemper hardly favours large items. Taking those first uses up the lopsided
+// ones, which the cheapest kinds need: at ten times this, plans cost up to 2% more.
+var usualTemper = temper{size: 0.03, guests: 0.8, evenness: 0.02}
+
+func (p *packer) varyTemper() {
+	v := p.rng.Float64()
+	p.temper = temper{size: 0.25 * p.rng.Float64(), guests: 0.6 + 0.45*p.rng.Float64(), evenness: 0.04 * v * v}
+}
 
 type packer struct {
 	kinds []Kind
@@ -26,11 +41,10 @@ type packer struct {
 	// left is how many of each item are still to be packed, and slot where it stands in its lane.
 	left, slot []int
 	// yield is the share of its promised value that each kind held when it was last filled.
-	yield []float64
-	steps int
-	rng   *rand.Rand
-	// sizeBias is the power of an item's value that its fit is multiplied by.
-	sizeBias float64
+	yield  []float64
+	steps  int
+	rng    *rand.Rand
+	temper temper
 
 	tally, crowd Tally
 	lp           simplex
@@ -65,7 +79,7 @@ func (p *packer) window(l *lane, size int) []int {
 
 func newPacker(kinds []Kind, items []Item) *packer {
 	p := &packer{kinds: kinds, items: items, dims: 3, left: make([]int, len(items)), slot: make([]int, len(items)),
-		yield: make([]float64, len(kinds)), rng: rand.New(rand.NewPCG(1, 2)), sizeBias: usualSizeBias}
+		yield: make([]float64, len(kinds)), rng: rand.New(rand.NewPCG(1, 2)), temper: usualTemper}
 	for i := range items {
 		p.tied = p.tied || len(items[i].Ties) > 0
 		for d := p.dims; d < Dims; d++ {
@@ -238,6 +252,7 @@ type outlook struct {
 	guide Vec
 	// minBins is how many bins the ties force; cost is that of the relaxation.
 	minBins, cost float64
+	evenness      float64
 }
 
 // peerWorth is the worth from which a class counts as being as well off in a lane's bins as in its own.
@@ -264,7 +279,7 @@ func (p *packer) outlook(lead *lane) (o outlook) {
 		demand[d] += share * peers[d]
 	}
 	if p.tied {
-		o.minBins = p.forcedBins(lead)
+		o.minBins, o.evenness = p.forcedBins(lead), p.temper.evenness
 	}
 	o.relaxation = p.lp.solve(p.kinds, lead.kinds, &demand, &o.ceiling, o.minBins)
 	var bought Vec
@@ -287,7 +302,7 @@ func (p *packer) outlook(lead *lane) (o outlook) {
 // cheap as it was. Where ties force many bins it favours the average size, so that each gets its share.
 func (o *outlook) bonus(kind int, cost float64) float64 {
 	if o.binPrice > 0 {
-		return -0.02 * math.Abs(math.Log(cost*o.bins/o.cost))
+		return -o.evenness * math.Abs(math.Log(cost*o.bins/o.cost))
 	}
 	for _, buy := range o.buys {
 		if buy.kind == kind && buy.amount >= 1 {

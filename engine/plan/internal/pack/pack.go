@@ -159,12 +159,23 @@ func (p *packer) solve(picks []Pick, effort int) (bins []Bin) {
 	if exactSteps(picks) <= float64(min(max(effort, minExactSteps), maxExactSteps)) {
 		return p.exact(picks)
 	}
-	p.load(picks)
-	p.greedy(func(b Bin) bool {
-		bins = append(bins, b)
-		return true
-	})
-	return p.improve(bins, picks, p.steps+effort)
+	// Ties shape the whole answer, so one this far from the floor is made again in other tempers, with half the effort.
+	const farOff, restarts = 0.015, 16
+	construct := func() (bins []Bin) {
+		p.load(picks)
+		return slices.Collect(p.greedy)
+	}
+	p.temper = usualTemper
+	start := p.steps
+	bins = construct()
+	each, limit, f := p.steps-start, p.steps+effort, p.floorOf(picks)
+	for i := 0; p.tied && i < restarts && p.steps+each < limit-effort/2 && p.cost(bins) > f.total*(1+farOff); i++ {
+		p.varyTemper()
+		if again := construct(); p.cost(again) < p.cost(bins) {
+			bins = again
+		}
+	}
+	return p.improve(bins, &f, limit)
 }
 
 // independent splits the items into parts that share no kind.

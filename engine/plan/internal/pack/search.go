@@ -9,8 +9,7 @@ import (
 const closeEnough, leastRounds = 0.002, 4
 
 // improve repacks a few bins at a time, the wasteful ones more often, until the step count reaches limit.
-func (p *packer) improve(bins []Bin, all []Pick, limit int) []Bin {
-	f := p.floorOf(all)
+func (p *packer) improve(bins []Bin, f *floor, limit int) []Bin {
 	waste := func(b *Bin) float64 {
 		w := p.kinds[b.Kind].Cost
 		for _, pick := range b.Picks {
@@ -43,7 +42,7 @@ func (p *packer) improve(bins []Bin, all []Pick, limit int) []Bin {
 			}
 			old = append(old, list[i].Bin)
 		}
-		p.sizeBias = 8 * usualSizeBias * p.rng.Float64()
+		p.varyTemper()
 		stale++
 		// An equal cost is taken too: it moves the waste about, which lets a later round gather it.
 		before := p.cost(old)
