@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"bytes"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -128,26 +129,40 @@ func WriteCSV(w io.Writer, sizes []*Size) error {
 	return csv.NewWriter(w).WriteAll(rows)
 }
 
+var (
+	firstSeparator = regexp.MustCompile(`(?m)^[^#\n][^,;\t\n]*([,;\t])`)
+	commaNumber    = regexp.MustCompile(`;[ "$]*0,\d`)
+	numeral        = regexp.MustCompile(`^\$?[\d.,]+$`)
+)
+
 // ReadCSV reads a catalogue, of Azure's sizes or another cloud's. Columns are found by name.
 // Zones are numbers within region, or full names. The caller sets Source.
 func ReadCSV(r io.Reader, region string) (*Catalog, error) {
-	limited := &io.LimitedReader{R: r, N: maxCSVBytes + 1}
-	rows := csv.NewReader(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
-	rows.FieldsPerRecord, rows.TrimLeadingSpace, rows.Comment = -1, true, '#'
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxCSVBytes+1))
+	if err != nil {
+		return nil, err
+	} else if len(data) > maxCSVBytes {
+		return nil, fmt.Errorf("larger than the limit of %d MiB", maxCSVBytes>>20)
+	}
+	rows := csv.NewReader(bytes.NewReader(data))
+	if m := firstSeparator.FindSubmatch(data); m != nil {
+		rows.Comma = rune(m[1][0])
+	}
+	rows.FieldsPerRecord, rows.TrimLeadingSpace, rows.Comment = -1, rows.Comma != '\t', '#'
+	// Spreadsheets separate by semicolons where the comma is the decimal mark.
+	decimalComma := rows.Comma == ';' && commaNumber.Match(data)
 	var header []string
 	var sizes []*Size
 	lines := map[string]int{}
 	for {
 		row, err := rows.Read()
 		switch {
-		case limited.N == 0:
-			return nil, fmt.Errorf("larger than the limit of %d MiB", maxCSVBytes>>20)
 		case errors.Is(err, io.EOF) && len(sizes) == 0:
 			return nil, errors.New("holds no size; `joiner skus -o csv` shows the form")
 		case errors.Is(err, io.EOF):
 			return New(region, sizes), nil
 		case err != nil:
-			return nil, fmt.Errorf("not a comma-separated file: %w", err)
+			return nil, fmt.Errorf("not a CSV file: %w", err)
 		case strings.TrimSpace(strings.Join(row, "")) == "":
 			continue
 		}
@@ -156,7 +171,7 @@ func ReadCSV(r io.Reader, region string) (*Catalog, error) {
 			header, err = readHeader(row)
 		} else {
 			s := &Size{Arch: "amd64"}
-			if err = s.readRow(header, row, region); err == nil && lines[s.Name] > 0 {
+			if err = s.readRow(header, row, region, decimalComma); err == nil && lines[s.Name] > 0 {
 				err = fmt.Errorf("%s is also on line %d; keep one", s.Name, lines[s.Name])
 			}
 			sizes, lines[s.Name] = append(sizes, s), line
@@ -189,7 +204,7 @@ func readHeader(row []string) ([]string, error) {
 	return row, nil
 }
 
-func (s *Size) readRow(header, row []string, region string) error {
+func (s *Size) readRow(header, row []string, region string, decimalComma bool) error {
 	if len(row) > len(header) && strings.TrimSpace(strings.Join(row[len(header):], "")) != "" {
 		return fmt.Errorf("has %d cells for %d columns; a number takes a decimal point, not a comma", len(row), len(header))
 	}
@@ -202,6 +217,12 @@ func (s *Size) readRow(header, row []string, region string) error {
 			continue
 		}
 		if cell := strings.TrimPrefix(strings.TrimSpace(row[i]), "'"); cell != "" {
+			if decimalComma && c.name != "zones" && numeral.MatchString(cell) {
+				if strings.Contains(cell, ".") {
+					return fmt.Errorf("%s is %q in a file that writes decimals with a comma; use one mark, and no separator of thousands", c.name, cell)
+				}
+				cell = strings.Replace(cell, ",", ".", 1)
+			}
 			if err := c.read(s, cell); err != nil {
 				return fmt.Errorf("%s is %q: %w", c.name, cell, err)
 			}

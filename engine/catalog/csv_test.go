@@ -35,6 +35,9 @@ func TestCSVSurvivesSpreadsheets(t *testing.T) {
 	for name, variant := range map[string]string{
 		"as written":      text,
 		"BOM and CRLF":    "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"),
+		"semicolons":      strings.ReplaceAll(text, ",", ";"),
+		"decimal commas":  strings.NewReplacer(",", ";", ".", ",").Replace(text),
+		"tabs":            strings.ReplaceAll(text, ",", "\t"),
 		"UTF-16":          utf16,
 		"TRUE":            strings.ReplaceAll(text, "true", "TRUE"),
 		"spaces":          strings.ReplaceAll(text, ",", " , "),
@@ -74,19 +77,20 @@ func TestCSVErrorsNameTheLineAndTheCause(t *testing.T) {
 	const header = "name,vcpus,memory_gib,on_demand_usd\n"
 	for text, want := range map[string]string{
 		"":                                      "holds no size",
-		"name;vcpus;memory_gib;on_demand_usd\n": "separated by commas",
-		"name,vcpus,memory_gib\n":               "lacks on_demand_usd",
-		header + "a,2,4,\"0,096\"\n":            `line 2: on_demand_usd is "0,096"`,
-		header + "a,2,4,0,096\n":                "line 2: has 5 cells",
-		header + "a,2.5,4,1\n":                  "whole number",
-		header + "a,2,4,NaN\n":                  `on_demand_usd is "NaN"`,
-		header + "a,2,4,-1\n":                   `on_demand_usd is "-1"`,
-		header + "Total,64,256,3\n":             "row of totals",
-		"name,vcpus\ra,2\r":                     "CR alone",
-		header + "a,0,4,1\n":                    "above 0",
-		header + "a,2\n":                        "line 2: has 2 cells",
-		header + "a,2,4,1\na,2,4,2\n":           "line 3: a is also on line 2",
-		header + strings.Repeat("#", 17<<20):    "limit of 16 MiB",
+		"name|vcpus|memory_gib|on_demand_usd\n": "separated by commas",
+		"name;vcpus;memory_gib;on_demand_usd\na;2;1.024;0,5\n": "decimals with a comma",
+		"name,vcpus,memory_gib\n":                              "lacks on_demand_usd",
+		header + "a,2,4,\"0,096\"\n":                           `line 2: on_demand_usd is "0,096"`,
+		header + "a,2,4,0,096\n":                               "line 2: has 5 cells",
+		header + "a,2.5,4,1\n":                                 "whole number",
+		header + "a,2,4,NaN\n":                                 `on_demand_usd is "NaN"`,
+		header + "a,2,4,-1\n":                                  `on_demand_usd is "-1"`,
+		header + "Total,64,256,3\n":                            "row of totals",
+		"name,vcpus\ra,2\r":                                    "CR alone",
+		header + "a,0,4,1\n":                                   "above 0",
+		header + "a,2\n":                                       "line 2: has 2 cells",
+		header + "a,2,4,1\na,2,4,2\n":                          "line 3: a is also on line 2",
+		header + strings.Repeat("#", 17<<20):                   "limit of 16 MiB",
 	} {
 		if _, err := ReadCSV(strings.NewReader(text), "r"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60q: got %v, want %s", text, err, want)
