@@ -7,7 +7,6 @@ import (
 
 	"github.com/joiner-aks/joiner/engine/catalog"
 	"github.com/joiner-aks/joiner/engine/cluster"
-	"github.com/joiner-aks/joiner/engine/events"
 	"github.com/joiner-aks/joiner/engine/execute"
 	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/plan"
@@ -116,28 +115,4 @@ func (e *Engine) survey(ctx context.Context) {
 		})
 		return p.next(snap, cat)
 	})
-}
-
-// explainToPods tells each pod that gets no node why, in an Event, when the reason is new.
-func (e *Engine) explainToPods(ctx context.Context, recorder *events.Recorder) {
-	told := map[*cluster.Pod]string{}
-	for {
-		updated := e.outlook.Updated()
-		if forecast, _ := e.outlook.Get(); forecast != nil {
-			now := map[*cluster.Pod]string{}
-			for _, w := range forecast.Plan.Unschedulable {
-				for _, pod := range w.Pods {
-					if now[pod] = w.Reason; told[pod] != w.Reason {
-						recorder.Warning(events.Pod(pod), "FailedScheduling", "Failed to schedule pod: "+w.Reason)
-					}
-				}
-			}
-			told = now
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-updated:
-		}
-	}
 }

@@ -153,7 +153,7 @@ func (e *Engine) act(ctx context.Context) {
 	if e.cfg.Provider != nil {
 		e.recall(snap)
 		crash.Go(&wg, func() { e.share(ctx) })
-		crash.Go(&wg, func() { e.explainToPods(ctx, recorder) })
+		crash.Go(&wg, func() { e.explain(ctx, recorder) })
 		crash.Go(&wg, func() {
 			lifecycle.Run(ctx, lifecycle.Config{Watcher: e.watcher, Catalog: e.cfg.Catalog, Provider: e.cfg.Provider, Events: recorder, Log: e.cfg.Log})
 		})
