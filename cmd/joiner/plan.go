@@ -49,6 +49,9 @@ failure: the exit status is 2 only for bad input.`,
 			if err != nil {
 				return err
 			}
+			if _, err := probe(cmd.Context(), cfg); err != nil {
+				return err
+			}
 			if state, err = readCluster(cmd.Context(), cfg); err != nil {
 				return err
 			}

@@ -105,10 +105,13 @@ func probe(ctx context.Context, cfg *rest.Config) (region string, err error) {
 	if err != nil {
 		return "", err
 	}
-	var karpenter metav1.APIGroup
-	if d.RESTClient().Get().AbsPath("/apis/karpenter.sh").Do(ctx).Into(&karpenter) == nil && len(karpenter.Versions) > 0 &&
-		!slices.ContainsFunc(karpenter.Versions, func(v metav1.GroupVersionForDiscovery) bool { return v.Version == "v1" }) {
-		return "", fmt.Errorf("this cluster serves only %s, and joiner needs karpenter.sh/v1\nUpgrade to Karpenter 1.0 or later; `joiner convert` rewrites the pools", karpenter.Versions[0].GroupVersion)
+	var served metav1.APIGroupList
+	_ = d.RESTClient().Get().AbsPath("/apis").Do(ctx).Into(&served) // without it, the NodePools are simply missing
+	versions := metav1.ExtractGroupVersions(&served)
+	for _, old := range []string{"karpenter.sh/v1beta1", "karpenter.sh/v1alpha5"} {
+		if slices.Contains(versions, old) && !slices.Contains(versions, "karpenter.sh/v1") {
+			return "", fmt.Errorf("this cluster serves only %s, and joiner needs karpenter.sh/v1\nUpgrade to Karpenter 1.0 or later; `joiner convert` rewrites the pools", old)
+		}
 	}
 	return region, nil
 }
