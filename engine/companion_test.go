@@ -253,6 +253,26 @@ func TestCompanionRunKeepsAskModeGoing(t *testing.T) {
 	})
 }
 
+func TestCompanionPausesThroughRunForAnOperatorWhoMayOnlyDecide(t *testing.T) {
+	besideKarpenter(t, func(b *beside) {
+		j := b.start(engine.Command)
+		b.Deny(func(r sim.Request) bool { return r.User == j.user && r.IsWrite() && r.Group != apis.GroupVersion.Group })
+		if _, err := j.Do(b.Context(), view.Suspend{}); !strings.Contains(fmt.Sprint(err), "pools could not be changed") {
+			b.Errorf("with nobody to hold Karpenter, the answer is %v", err)
+		}
+		b.start(engine.Headless)
+		time.Sleep(time.Second)
+		b.Intercept(func(r sim.Request) error {
+			if r.IsWrite() && r.Resource == "nodepools" {
+				time.Sleep(3 * time.Second)
+			}
+			return nil
+		})
+		j.do(view.Resume{})
+		b.expectReleased("default")
+	})
+}
+
 // killAtEachStep kills a console after its first write for an intent, on a new cluster after its second, and so on.
 func killAtEachStep(t *testing.T, atLeast int32, prepare func(*beside) view.Intent, check func(*beside)) {
 	for step, killed := int32(1), true; killed && !t.Failed(); step++ {

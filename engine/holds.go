@@ -9,6 +9,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/joiner-aks/joiner/engine/apis"
@@ -104,7 +105,12 @@ func (e *Engine) HoldProblem() string {
 func (e *Engine) settleHolds(ctx context.Context, resumed bool) error {
 	e.placedHolds.Store(true)
 	err := companion.Apply(ctx, e.watcher, e.asking())
-	if resumed && e.asking() == companion.LeaveAsked && companion.Asked(e.watcher.State.Snapshot().Pools) && !e.resident(ctx) {
+	if apierrors.IsForbidden(err) && e.resident(ctx) {
+		// An operator may have the right to decide and no more. The Lease holder then patches the pools.
+		for end := time.Now().Add(5 * time.Second); err != nil && time.Now().Before(end) && execute.Sleep(ctx, 250*time.Millisecond); {
+			err = companion.Apply(ctx, e.watcher, e.asking())
+		}
+	} else if resumed && e.asking() == companion.LeaveAsked && companion.Asked(e.watcher.State.Snapshot().Pools) && !e.resident(ctx) {
 		err = e.releaseAsked(ctx)
 	}
 	if err != nil {
