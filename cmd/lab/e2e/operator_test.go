@@ -118,4 +118,3 @@ func (l *Lab) installChart() {
 	admin.Kubectl("apply", "--validate=strict", "--namespace=kube-system", "-f", file)
 	admin.Kubectl("delete", "deployment", "joiner", "--namespace=kube-system")
 }
-

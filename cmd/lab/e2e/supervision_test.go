@@ -56,7 +56,9 @@ func TestSupervisionOfScaleUpByTwoOperators(t *testing.T) {
 			t.Errorf("want a refusal with %q, got %+v", why, result)
 		}
 	}
-	patch := func(kind, name, body string) Result { return bo.TryKubectl("patch", kind, name, "--type=merge", "-p", body) }
+	patch := func(kind, name, body string) Result {
+		return bo.TryKubectl("patch", kind, name, "--type=merge", "-p", body)
+	}
 	refused(l.As("viewer").TryJoiner("approve", p.Name), "joiner-operator role")
 	refused(patch("proposal", p.Name, fmt.Sprintf(`{"spec":{"decision":{"verdict":"approve","by":"ada","at":"2027-01-01T00:00:00Z","revision":%d}}}`, p.Spec.Revision)), "your own user name")
 	refused(patch("supervision", "cluster", `{"spec":{"pauses":[{"by":"ada","at":"2027-01-01T00:00:00Z"}]}}`), "your own user name")
