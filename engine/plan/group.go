@@ -54,7 +54,13 @@ func (p *Planner) groupsOf(pods []*cluster.Pod) (groups []*group) {
 		shape   *cluster.Shape
 		volumes string
 	}
-	byKey := map[key]*group{}
+	runs := 0
+	for i := range pods {
+		if i == 0 || pods[i].Shape != pods[i-1].Shape {
+			runs++
+		}
+	}
+	byKey := make(map[key]*group, runs)
 	var last *group
 	var spare []group
 	for i, pod := range pods {
@@ -147,14 +153,32 @@ func (q *problem) addStances(g *group) {
 	}
 }
 
-// placingOrder puts first the pods that matter most, then those that volumes tie down, then the largest.
-func placingOrder(a, b *group) int {
-	if a.Priority != b.Priority || a.volumes != b.volumes {
-		if c := cmp.Or(cmp.Compare(b.Priority, a.Priority), a.volumes.freedom()-b.volumes.freedom()); c != 0 {
-			return c
-		}
+// inPlacingOrder puts first the pods that matter most, then those that volumes tie down, then the largest.
+// It sorts copies of the keys, since the groups of a large backlog do not fit the processor's cache.
+func inPlacingOrder(groups []*group) {
+	type key struct {
+		priority, freedom int32
+		bulk              int64
+		index             int
+		group             *group
 	}
-	// A core weighs about as much as 4 GiB.
-	bulk := func(g *group) int64 { return g.Requests.MilliCPU + g.Requests.Memory>>22 }
-	return cmp.Or(cmp.Compare(bulk(b), bulk(a)), a.index-b.index)
+	keys := make([]key, len(groups))
+	for i, g := range groups {
+		// A core weighs about as much as 4 GiB.
+		keys[i] = key{g.Priority, int32(g.volumes.freedom()), g.Requests.MilliCPU + g.Requests.Memory>>22, g.index, g}
+	}
+	slices.SortFunc(keys, func(a, b key) int {
+		switch {
+		case a.priority != b.priority:
+			return cmp.Compare(b.priority, a.priority)
+		case a.freedom != b.freedom:
+			return cmp.Compare(a.freedom, b.freedom)
+		case a.bulk != b.bulk:
+			return cmp.Compare(b.bulk, a.bulk)
+		}
+		return a.index - b.index
+	})
+	for i := range keys {
+		groups[i] = keys[i].group
+	}
 }

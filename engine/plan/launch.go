@@ -195,7 +195,7 @@ func (p *Planner) fallbacks(b *bin, place int, spare budget) (list []apis.Offeri
 
 // lowerBound prices the launched pods by what they require alone, on any offer of any pool.
 func (a *attempt) lowerBound() apis.Price {
-	var items []pack.Item
+	items := make([]pack.Item, 0, len(a.groups))
 	var classes []*class
 	var demand pack.Vec
 	at := make([]int, len(a.all))

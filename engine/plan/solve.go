@@ -87,7 +87,7 @@ func (p *Planner) newProblem(req Request, preferences bool) *problem {
 		}
 	}
 	q.link()
-	slices.SortFunc(q.groups, placingOrder)
+	inPlacingOrder(q.groups)
 	return q
 }
 

@@ -143,7 +143,7 @@ func (j job) spawn(planner string, capped bool) (r result, err error) {
 // solver plans once, from nothing but its input. The function that it returns reads the result, and is not timed.
 type solver func() (func() result, error)
 
-// measure prints the median of up to nine runs, or of as many as fit in a CPU second.
+// measure prints the median of up to nine runs, or of those that start within four CPU seconds.
 func (j job) measure() error {
 	cat, err := j.catalog()
 	if err != nil {
@@ -156,7 +156,7 @@ func (j job) measure() error {
 	solve := map[string]func(*input, *catalog.Catalog) solver{"joiner": joiner, "karpenter": karpenter}[j.Planner](in, cat)
 	var runs []result
 	var peak int64
-	for spent := time.Duration(0); len(runs) < 9 && spent < time.Second; {
+	for spent := time.Duration(0); len(runs) < 9 && spent < 4*time.Second; {
 		runtime.GC()
 		before, _ := usage()
 		read, err := solve()
