@@ -111,13 +111,15 @@ func (nm *nodeMap) tiles(width, room, current int) (out []line, legend line) {
 			continue
 		}
 		block := make([]line, lines)
+		block[0] = make(line, 0, 2*(s.to-s.from))
 		for i := s.from; i < s.to; i++ {
-			for y, l := range tile(rows[i], i == current) {
-				block[y] = append(block[y], l...)
-			}
+			tile(block, rows[i], i == current)
 		}
 		for _, l := range block {
-			out = append(out, l.cut(0, width))
+			if l.width() > width { // by the gap after the last tile
+				l = l.cut(0, width)
+			}
+			out = append(out, l)
 		}
 	}
 	return out, legend
@@ -148,7 +150,7 @@ func (nm *nodeMap) tileLook(n *view.Node) (string, style) {
 	return look(n)
 }
 
-func (nm *nodeMap) bigTile(n *view.Node, current bool) []line {
+func (nm *nodeMap) bigTile(block []line, n *view.Node, current bool) {
 	sign, s := nm.tileLook(n)
 	edge, box := faint, strings.Split("╭─╮│╰╯", "")
 	if current {
@@ -169,27 +171,30 @@ func (nm *nodeMap) bigTile(n *view.Node, current bool) []line {
 	if n.CapacityType == "spot" {
 		foot = spaced(foot, capacity(n.CapacityType))
 	}
-	return []line{border(box[0], spaced(text(s, sign), text(plain, n.Name)), box[2]),
-		side("cpu ", cpuPercent(n)), side("mem ", memoryPercent(n)), border(box[4], foot, box[5])}
-}
-
-func pointer(current bool) line {
-	if current {
-		return text(accent|bold, "›")
+	for y, l := range []line{border(box[0], spaced(text(s, sign), text(plain, n.Name)), box[2]),
+		side("cpu ", cpuPercent(n)), side("mem ", memoryPercent(n)), border(box[4], foot, box[5])} {
+		block[y] = append(block[y], l...)
 	}
-	return gap(1)
 }
 
-func (nm *nodeMap) slimTile(n *view.Node, current bool) []line {
+func pointer(current bool) span {
+	if current {
+		return span{"›", 1, accent | bold}
+	}
+	return span{" ", 1, plain}
+}
+
+func (nm *nodeMap) slimTile(block []line, n *view.Node, current bool) {
 	sign, s := nm.tileLook(n)
 	name := text(plain, n.Name[strings.LastIndexByte(n.Name, '-')+1:]).squeeze(11).fit(11)
-	return []line{cat(pointer(current), spaced(text(s, sign), bar(s, cpuPercent(n), 5), bar(s, memoryPercent(n), 5), name))}
+	block[0] = append(append(block[0], pointer(current)), spaced(text(s, sign), bar(s, cpuPercent(n), 5), bar(s, memoryPercent(n), 5), name)...)
 }
 
-func (nm *nodeMap) tinyTile(n *view.Node, current bool) []line {
+// tinyTile allocates nothing, as a frame can hold thousands.
+func (nm *nodeMap) tinyTile(block []line, n *view.Node, current bool) {
 	sign, s := nm.tileLook(n)
 	if sign == "●" {
-		sign = string(levels[max(0, min(7, max(cpuPercent(n), memoryPercent(n))*8/100))])
+		sign = levels[max(0, min(7, max(cpuPercent(n), memoryPercent(n))*8/100))]
 	}
-	return []line{cat(pointer(current), repeat(s, sign, 1))}
+	block[0] = append(block[0], pointer(current), span{sign, 1, s})
 }

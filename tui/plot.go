@@ -4,11 +4,12 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/joiner-aks/joiner/engine/view"
 )
 
-var levels = []rune("▁▂▃▄▅▆▇█")
+var levels = strings.Split("▁▂▃▄▅▆▇█", "")
 
 // plot stretches values, oldest first, over the width, and their range over the height: as a
 // line, or as a sparkline in a single row. Values that share a column show their peak.
@@ -37,7 +38,7 @@ func plot(s style, values []float64, width, height int) []line {
 	}
 	for c, level := range columns {
 		for row := range out {
-			cell := string(levels[min(level, len(levels)-1)])
+			cell := levels[min(level, len(levels)-1)]
 			if height > 1 {
 				cell = stroke(columns[max(0, c-1)], level, height-1-row)
 			}

@@ -108,9 +108,11 @@ func newPalette(theme Theme, profile termenv.Profile) *palette {
 // paint writes a line with its escape sequences.
 func (p *palette) paint(l line) string {
 	var b strings.Builder
-	current := ""
+	current, last := "", plain
 	for _, s := range l {
-		if next := p[s.style]; next != current {
+		// Between two tiles of one colour, a space needs no change of colour.
+		if next := p[s.style]; next != current && (s.text != " " || s.style != plain || last&(inverse|selected) != 0) {
+			last = s.style
 			if current != "" {
 				b.WriteString(ansi.ResetStyle)
 			}

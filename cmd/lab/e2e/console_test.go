@@ -16,16 +16,18 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/joiner-aks/joiner/cmd/lab/controlplane"
+	"github.com/joiner-aks/joiner/cmd/lab/rig"
 	"github.com/joiner-aks/joiner/cmd/lab/tmux"
 )
 
-// consoleUser sits at the demo, which a shell has started so that it can look at the terminal afterwards.
+// consoleUser sits at the real binary in tmux.
 type consoleUser struct {
 	t       *testing.T
 	pane    *tmux.Pane
 	pidFile string
 }
 
+// startDemo runs the demo from a shell, which looks at the terminal afterwards.
 func startDemo(t *testing.T) consoleUser {
 	joiner, err := controlplane.Build("cmd/joiner")
 	u := consoleUser{t: t, pidFile: filepath.Join(t.TempDir(), "pid")}
@@ -90,6 +92,25 @@ func TestConsoleWalksThroughTheDemoInTmux(t *testing.T) {
 	u.presses("+++", `\b9\b.*replicas|inflate.*\b9\b`)
 	u.must(u.pane.Keys("q"))
 	u.hasTheTerminalBack()
+}
+
+func TestConsoleInstallsPausesAndCleansUpOnARealCluster(t *testing.T) {
+	l := Start(t, rig.Options{NoOwnCRDs: true, NoEmulator: true})
+	pane, err := tmux.Start(80, 24, []string{"KUBECONFIG=" + l.Kubeconfig(controlplane.Admin)}, l.Joiner)
+	l.Must(err)
+	t.Cleanup(pane.Close)
+	u, admin := consoleUser{t: t, pane: pane}, l.As(controlplane.Admin)
+	u.sees(`\b0 pending`)
+	u.presses("p", `Install joiner's two CRDs`)
+	u.presses("y", `Pauses +everything`)
+	u.presses("y", `PAUSED +everything, until resumed, by admin`)
+	u.presses("++", `(?s)Scale inflate on `+controlplane.Context+`.*0 → 2`)
+	u.presses("y", `\b2 pending`)
+	u.presses("q", `clean up`)
+	u.presses("y", `Pane is dead \(status 0`)
+	if left := admin.Kubectl("get", "deployment", "inflate", "--output=jsonpath={.spec.replicas}"); left != "0" {
+		t.Errorf("inflate has %s replicas after the clean-up", left)
+	}
 }
 
 func TestConsoleRestoresTheTerminalAfterASignal(t *testing.T) {
