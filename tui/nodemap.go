@@ -95,7 +95,7 @@ func (nm *nodeMap) tiles(width, room, current int) (out []line, legend line) {
 		tile, lines = nm.slimTile, 1
 		legend = dotted(legend, text(dim, "bars: CPU, memory"))
 		if len(rows) > room*width/tileWidth || nm.arrangeStrips((width+1)/(tileWidth+1), 1) > room {
-			tile, legend = nm.tinyTile, text(dim, "▁▄█ requested CPU or memory, whichever is fuller  ↑ coming  ↓ going  ✗ fault")
+			tile, legend = nm.tinyTile, text(dim, "▁▄▇ CPU or memory requested  ↑ coming  ↓ going  ✗ fault")
 			nm.arrangeStrips(width/2, 1)
 		}
 	}
@@ -121,6 +121,9 @@ func (nm *nodeMap) tiles(width, room, current int) (out []line, legend line) {
 			}
 			out = append(out, l)
 		}
+	}
+	if end := nm.top + room; end < len(nm.strips) {
+		legend = dotted(textf(accent, "%d more below", len(rows)-nm.strips[end].from), legend)
 	}
 	return out, legend
 }
@@ -194,7 +197,7 @@ func (nm *nodeMap) slimTile(block []line, n *view.Node, current bool) {
 func (nm *nodeMap) tinyTile(block []line, n *view.Node, current bool) {
 	sign, s := nm.tileLook(n)
 	if sign == "●" {
-		sign = levels[max(0, min(7, max(cpuPercent(n), memoryPercent(n))*8/100))]
+		sign = levels[max(0, min(6, max(cpuPercent(n), memoryPercent(n))*7/100))] // a whole block would join the tile above
 	}
 	block[0] = append(block[0], pointer(current), span{sign, 1, s})
 }
