@@ -273,8 +273,12 @@ func (m *model) pin(size, capacityType *field) (view.Pin, error) {
 func (m *model) choose() tea.Cmd {
 	found, _ := m.proposals(approvable)
 	p := found[0]
+	// The ranking ends with sizes that were ruled out, which are no use here.
+	const suggested = 6
+	launch := p.Launch[0]
+	launch.Funnel, launch.Ranked = nil, launch.Ranked[:min(len(launch.Ranked), suggested)]
 	var ranked []string
-	for _, c := range p.Launch[0].Ranked {
+	for _, c := range launch.Ranked {
 		if !slices.Contains(ranked, c.InstanceType) {
 			ranked = append(ranked, c.InstanceType)
 		}
@@ -282,8 +286,6 @@ func (m *model) choose() tea.Cmd {
 	size, capacityType := m.offeringFields(*cmp.Or(p.Pin, &view.Pin{}), ranked)
 	return m.act(&dialog{title: "Choose the size for " + p.ID, verb: "replan", fields: []*field{size, capacityType},
 		body: func(width int) []line {
-			launch := p.Launch[0]
-			launch.Funnel = nil
 			return slices.Concat(prose("Then", plain, "joiner plans again and shows the new price; you still approve it", width),
 				rivals(&launch, width), []line{priceNote(&m.view.Banner)})
 		},

@@ -41,7 +41,7 @@ func (m *model) force() tea.Cmd {
 }
 
 func skips(width int) []line {
-	return prose("Skips", warn, "pauses, budgets and timers; new nodes are still ready before any pod moves", width)
+	return prose("Skips", warn, "pauses, budgets and timers; capacity still comes first", width)
 }
 
 func (m *model) forceProposals(shown []*view.Proposal) *dialog {
@@ -65,7 +65,7 @@ func (m *model) forcing(d *dialog, build func() (view.Force, error)) *dialog {
 		if d.preview.Change == nil {
 			return nil
 		}
-		return append(m.terms(d.preview.Change, width), skips(width)...)
+		return append(skips(width), m.terms(d.preview.Change, width)...)
 	}
 	return d
 }

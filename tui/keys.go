@@ -46,52 +46,54 @@ func onList(change func(*model, lister, string)) func(*model, string) tea.Cmd {
 	}
 }
 
-func keyMap() []binding {
-	const act, look, move, sandbox = "Act", "Look", "Move", "Sandbox"
-	all := []binding{
-		{act, []string{"a"}, "", "Approve the proposal, or all that are marked", "approve", cannotApprove, keyless((*model).approve)},
-		{act, []string{"x"}, "", "Reject the proposal, or stop a running one", "reject", cannotReject, keyless((*model).reject)},
-		{act, []string{"s"}, "", "Choose another size or capacity type for the proposal", "size", cannotChoose, keyless((*model).choose)},
-		{act, []string{"p"}, "", "Pause everything, one kind or one pool; or resume", "pause", cannotPause, keyless((*model).pauseOrResume)},
-		{act, []string{"f"}, "", "Force what is selected: a proposal now; capacity for pending pods, a pool or a SKU; nodes to be consolidated or replaced", "force", cannotAct, keyless((*model).force)},
-		{act, []string{"m"}, "", "Set the preset, or the mode of one kind or pool", "", cannotAct, keyless((*model).mode)},
-		{act, []string{"+", "=", "-"}, "+ -", "Scale the inflate Deployment by one pod", "", cannotAct, (*model).nudgeInflate},
+// The groups of the key map.
+const acting, looking, moving, staging = "Act", "Look", "Move", "Sandbox"
 
-		{look, []string{"enter"}, "", "Open the row, or follow the link", "open", cannotOpen, keyless((*model).enter)},
-		{look, []string{"d"}, "", "Describe, and say why", "", needsRow, keyless(func(m *model) tea.Cmd { return m.describe(m.screen().subject()) })},
-		{look, []string{"w"}, "", "What would this pod or pool get, and why not each other size", "what fits", cannotFit, keyless((*model).fit)},
-		{look, []string{"y"}, "", "Show the YAML (in a dialog, y confirms)", "", cannotYAML, keyless((*model).yaml)},
-		{look, []string{"c"}, "", "Copy the name, or the YAML on show, through the terminal", "", needsName, keyless((*model).copy)},
-		{look, []string{"z"}, "", "Group the map by pool or by zone", "pool/zone", needsMap, onList(func(_ *model, l lister, _ string) { l.(*nodeMap).regroup() })},
-		{look, []string{"/"}, "", "Filter: a regular expression, ! to invert, or -l and a label selector", "filter", needsList, onList(func(m *model, l lister, _ string) {
+func keyMap() []binding {
+	all := []binding{
+		{acting, []string{"a"}, "", "Approve the proposal, or all that are marked", "approve", cannotApprove, keyless((*model).approve)},
+		{acting, []string{"x"}, "", "Reject the proposal, or stop a running one", "reject", cannotReject, keyless((*model).reject)},
+		{acting, []string{"s"}, "", "Choose another size or capacity type for the proposal", "size", cannotChoose, keyless((*model).choose)},
+		{acting, []string{"p"}, "", "Pause everything, one kind or one pool; or resume", "pause", cannotPause, keyless((*model).pauseOrResume)},
+		{acting, []string{"f"}, "", "Force what is selected: a proposal now; capacity for pending pods, a pool or a SKU; nodes to be consolidated or replaced", "force", cannotAct, keyless((*model).force)},
+		{acting, []string{"m"}, "", "Set the preset, or the mode of one kind or pool", "", cannotAct, keyless((*model).mode)},
+		{acting, []string{"+", "=", "-"}, "+ -", "Scale the inflate Deployment by one pod", "", cannotAct, (*model).nudgeInflate},
+
+		{looking, []string{"enter"}, "", "Open the row, or follow the link", "open", cannotOpen, keyless((*model).enter)},
+		{looking, []string{"d"}, "", "Describe, and say why", "", needsRow, keyless(func(m *model) tea.Cmd { return m.describe(m.screen().subject()) })},
+		{looking, []string{"w"}, "", "What would this pod or pool get, and why not each other size", "what fits", cannotFit, keyless((*model).fit)},
+		{looking, []string{"y"}, "", "Show the YAML (in a dialog, y confirms)", "", cannotYAML, keyless((*model).yaml)},
+		{looking, []string{"c"}, "", "Copy the name, or the YAML on show, through the terminal", "", needsName, keyless((*model).copy)},
+		{looking, []string{"z"}, "", "Group the map by pool or by zone", "pool/zone", needsMap, onList(func(_ *model, l lister, _ string) { l.(*nodeMap).regroup() })},
+		{looking, []string{"/"}, "", "Filter: a regular expression, ! to invert, or -l and a label selector", "filter", needsList, onList(func(m *model, l lister, _ string) {
 			m.prompt = &prompt{list: l.state()}
 			m.prompt.set("")
 		})},
-		{look, []string{"N", "A", "S", "C", "M", "P"}, "", "Sort by name, age, status, CPU, memory or price; again to reverse", "", needsColumns, onList(sortList)},
-		{look, []string{"<", ">"}, "", "Sort by the previous or next column", "", needsColumns, onList(sortList)},
-		{look, []string{" "}, "space", "Mark the row, for a, x or f", "", needsList, onList(func(_ *model, l lister, _ string) { l.toggleMark() })},
-		{look, []string{"ctrl+w"}, "", "Show the wide columns", "", needsColumns, onList(func(_ *model, l lister, _ string) { l.state().wide = !l.state().wide })},
-		{look, []string{"ctrl+z"}, "", "Show faults only", "", needsList, onList(func(_ *model, l lister, _ string) { l.state().faults = !l.state().faults })},
+		{looking, []string{"N", "A", "S", "C", "M", "P"}, "", "Sort by name, age, status, CPU, memory or price; again to reverse", "", needsColumns, onList(sortList)},
+		{looking, []string{"<", ">"}, "", "Sort by the previous or next column", "", needsColumns, onList(sortList)},
+		{looking, []string{" "}, "space", "Mark the row, for a, x or f", "", needsList, onList(func(_ *model, l lister, _ string) { l.toggleMark() })},
+		{looking, []string{"ctrl+w"}, "", "Show the wide columns", "", needsColumns, onList(func(_ *model, l lister, _ string) { l.state().wide = !l.state().wide })},
+		{looking, []string{"ctrl+z"}, "", "Show faults only", "", needsList, onList(func(_ *model, l lister, _ string) { l.state().faults = !l.state().faults })},
 
-		{move, []string{"esc"}, "", "Back out one layer: dialog, marks, filter, page, view", "back", cannotGoBack, keyless((*model).back)},
-		{move, []string{"tab", "shift+tab"}, "", "Next or previous view", "views", nil, func(m *model, key string) tea.Cmd {
+		{moving, []string{"esc"}, "", "Back out one layer: dialog, marks, filter, page, view", "back", cannotGoBack, keyless((*model).back)},
+		{moving, []string{"tab", "shift+tab"}, "", "Next or previous view", "", nil, func(m *model, key string) tea.Cmd {
 			m.show(m.tab + map[string]int{"tab": 1, "shift+tab": -1}[key])
 			return nil
 		}},
-		{move, strings.Split("1234567890", ""), "1…9 0", "Go to a view by its place", "", nil, func(m *model, key string) tea.Cmd {
+		{moving, strings.Split("1234567890", ""), "1…9 0", "Go to a view by its place", "", nil, func(m *model, key string) tea.Cmd {
 			m.show(int(key[0]-'0') - 1)
 			return nil
 		}},
-		{move, []string{":"}, "", "Go to a view by name, or give a command", "", nil, keyless(func(m *model) tea.Cmd {
+		{moving, []string{":"}, "", "Go to a view by name, or give a command", "", nil, keyless(func(m *model) tea.Cmd {
 			m.prompt = &prompt{}
 			return nil
 		})},
-		{move, []string{"j", "k", "down", "up"}, "j k ↓ ↑", "Down and up", "", nil, (*model).step},
-		{move, []string{"h", "l", "left", "right"}, "h l ← →", "Left and right, among tiles, links and choices", "", nil, (*model).step},
-		{move, []string{"g", "G", "home", "end"}, "g G", "Top and bottom", "", nil, (*model).step},
-		{move, []string{"ctrl+f", "ctrl+b", "pgdown", "pgup"}, "ctrl+f ctrl+b", "Page down and up", "", nil, (*model).step},
-		{move, []string{"?"}, "", "Help for this view", "", nil, keyless((*model).help)},
-		{move, []string{"q"}, "q ctrl+c", "Quit; on a page, q closes it", "", nil, keyless(func(m *model) tea.Cmd {
+		{moving, []string{"j", "k", "down", "up"}, "j k ↓ ↑", "Down and up", "", nil, (*model).step},
+		{moving, []string{"h", "l", "left", "right"}, "h l ← →", "Left and right, among tiles, links and choices", "", nil, (*model).step},
+		{moving, []string{"g", "G", "home", "end"}, "g G", "Top and bottom", "", nil, (*model).step},
+		{moving, []string{"ctrl+f", "ctrl+b", "pgdown", "pgup"}, "ctrl+f ctrl+b", "Page down and up", "", nil, (*model).step},
+		{moving, []string{"?"}, "", "Help for this view", "", nil, keyless((*model).help)},
+		{moving, []string{"q"}, "q ctrl+c", "Quit; on a page, q closes it", "", nil, keyless(func(m *model) tea.Cmd {
 			if len(m.pages) > 0 {
 				m.pages = m.pages[:len(m.pages)-1]
 				return nil
@@ -100,7 +102,7 @@ func keyMap() []binding {
 		})},
 	}
 	for _, s := range scenes {
-		all = append(all, binding{sandbox, []string{s.key}, "", strings.ToUpper(s.does[:1]) + s.does[1:], "", needsSandbox,
+		all = append(all, binding{staging, []string{s.key}, "", strings.ToUpper(s.does[:1]) + s.does[1:], "", needsSandbox,
 			keyless(func(m *model) tea.Cmd { return m.do([]view.Intent{s.scene}, nil) })})
 	}
 	return all
@@ -125,7 +127,7 @@ func (m *model) footer(width int) line {
 	last := join(gap(2), hint("tab", "views"), hint("?", "help"))
 	var hints line
 	for _, b := range keyMap() {
-		if b.short == "" || b.keys[0] == "tab" || b.blocked(m) != "" {
+		if b.short == "" || b.blocked(m) != "" {
 			continue
 		}
 		if b.keys[0] == "p" && len(m.view.Banner.Pauses) > 0 {
@@ -235,18 +237,22 @@ func (m *model) help() tea.Cmd {
 		entry := func(key string, s style, help string) []line {
 			return wrap(text(accent|bold, key).fit(keyWidth), s, help, column)
 		}
-		left := wrap(nil, plain, t.help, column)
+		left, right := wrap(nil, plain, t.help, column), []line(nil)
+		side := &left
 		for i, b := range bindings {
+			if b.group == moving {
+				side = &right
+			}
 			if i == 0 || b.group != bindings[i-1].group {
-				left = append(left, nil, heading(b.group, column))
+				*side = append(*side, nil, heading(b.group, column))
 			}
 			if reasons[i] == "" {
-				left = append(left, entry(b.name(), plain, b.help)...)
+				*side = append(*side, entry(b.name(), plain, b.help)...)
 			} else {
-				left = append(left, entry(b.name(), dim, b.help+" ("+strings.TrimSuffix(reasons[i], ".")+")")...)
+				*side = append(*side, entry(b.name(), dim, b.help+" ("+strings.TrimSuffix(reasons[i], ".")+")")...)
 			}
 		}
-		right := []line{heading("Commands", column)}
+		right = append(right, nil, heading("Commands", column))
 		for _, t := range m.tabs {
 			right = append(right, entry(":"+strings.ToLower(t.name), plain, t.help)...)
 		}

@@ -76,7 +76,7 @@ func describeProposal(v *view.View, p *view.Proposal, width int) []line {
 		left = append(left, fact("Pinned", dotted(text(spot, p.Pin.InstanceType), text(spot, p.Pin.CapacityType), text(spot, p.Pin.Zone)))...)
 	}
 	if d := p.Decision; d != nil {
-		left = append(left, fact("Decision", dotted(textf(plain, "%s by %s at %s", d.Verdict, d.By, clock(d.At.Time)), text(plain, d.Reason)))...)
+		left = append(left, fact("Decision", dotted(textf(plain, "%s, by %s at %s", d.Verdict, d.By, clock(d.At.Time)), text(plain, d.Reason)))...)
 	} else {
 		left = append(left, fact("Allowed", text(plain, p.Status.AllowedBy))...)
 	}
