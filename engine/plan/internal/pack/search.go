@@ -28,7 +28,7 @@ func (p *packer) improve(bins []Bin, f *floor, limit int) []Bin {
 	total, slice := p.cost(bins), min(max((limit-p.steps)/8, 10_000), 150_000)
 	for round, stale := 0, 0; p.steps < limit && (round < leastRounds || total > f.total*(1+closeEnough)) && stale < 4+6*len(list); round++ {
 		slices.SortStableFunc(list, func(a, b scored) int { return cmp.Compare(b.waste, a.waste) })
-		p.steps += 4 * len(list)
+		p.steps += 30 * len(list)
 		n := min(len(list), 2+p.rng.IntN(3))
 		if round == 0 {
 			n = min(len(list), 5)
