@@ -147,9 +147,7 @@ func (q *problem) buyLeft(u purchase, effort int) *purchase {
 				break
 			}
 		}
-		for _, b := range u.bins[r.firstBin:] {
-			q.topUp(&u, b, r.others)
-		}
+		q.topUpAll(&u, u.bins[r.firstBin:], r.others)
 		if len(r.others) > 0 && len(u.bins) > r.firstBin {
 			if u.tiered = true; u.stretch > 0 {
 				q.stretch(&u, slices.MinFunc(u.bins[r.firstBin:], func(a, b *bin) int { return a.offer.rank - b.offer.rank }), r.others, u.stretch)

@@ -1,6 +1,23 @@
 package plan
 
-import "github.com/joiner-aks/joiner/engine/plan/internal/pack"
+import (
+	"slices"
+
+	"github.com/joiner-aks/joiner/engine/plan/internal/pack"
+)
+
+// topUpAll finds the items that accept an offer once for all its bins.
+func (q *problem) topUpAll(u *purchase, bins []*bin, others []int) {
+	riders := map[*offer][]int{}
+	for _, b := range bins {
+		list, known := riders[b.offer]
+		if !known {
+			list = slices.DeleteFunc(slices.Clone(others), func(i int) bool { return u.items[i].class.whereOf(b.offer) == 0 })
+			riders[b.offer] = list
+		}
+		q.topUp(u, b, list)
+	}
+}
 
 // topUp fills a bin's spare room with items of later rounds.
 func (q *problem) topUp(u *purchase, b *bin, others []int) {
