@@ -17,6 +17,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/companion"
 	"github.com/joiner-aks/joiner/engine/crash"
+	"github.com/joiner-aks/joiner/engine/disrupt"
 	"github.com/joiner-aks/joiner/engine/events"
 	"github.com/joiner-aks/joiner/engine/gate"
 )
@@ -64,6 +65,8 @@ type lane struct {
 	tried map[string]attempt
 	// revised is when each proposal's plan was last written.
 	revised map[string]time.Time
+	// refuted holds, by key, the actions of the outlook that could not have started.
+	refuted map[string]*disrupt.Action
 	// claims are those of the last pass, to notice which have gone.
 	claims map[string]*cluster.Node
 }
@@ -84,7 +87,7 @@ func Run(ctx context.Context, cfg Config) {
 	x := &executor{Config: cfg, buying: make(chan struct{}, 1)}
 	var wg sync.WaitGroup
 	for _, scaleUp := range []bool{true, false} {
-		l := &lane{executor: x, scaleUp: scaleUp, tried: map[string]attempt{}, revised: map[string]time.Time{}}
+		l := &lane{executor: x, scaleUp: scaleUp, tried: map[string]attempt{}, revised: map[string]time.Time{}, refuted: map[string]*disrupt.Action{}}
 		crash.Go(&wg, func() { l.run(ctx) })
 	}
 	wg.Wait()

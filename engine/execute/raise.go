@@ -14,6 +14,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/disrupt"
 	"github.com/joiner-aks/joiner/engine/gate"
+	"github.com/joiner-aks/joiner/engine/plan"
 )
 
 // detailsEvery limits how often a proposal is rewritten for pods that come and go
@@ -43,6 +44,7 @@ func (l *lane) raise(ctx context.Context, snap *cluster.Snapshot) error {
 			errs = append(errs, l.propose(ctx, snap, a))
 		}
 	}
+	forget(l.refuted, wanted)
 	for _, p := range snap.Proposals {
 		// An approved proposal that is free to start is checked on its own terms instead.
 		if l.owns(p.Spec.Kind) && unstarted(p) && p.Spec.Request == nil && !wanted[p.Spec.Key] && !overtaken(basis, snap, p.Spec.Key) &&
@@ -99,6 +101,9 @@ func (l *lane) propose(ctx context.Context, snap *cluster.Snapshot, a *disrupt.A
 		ObjectMeta: metav1.ObjectMeta{Name: gate.NewID(a.Kind), CreationTimestamp: metav1.Now()},
 		Spec:       apis.ProposalSpec{Kind: a.Kind, Key: a.Key, Pools: a.Pools, Revision: 1, Change: *a.Change.DeepCopy()},
 	}
+	if !l.scaleUp && l.refutes(snap, a, p) {
+		return nil
+	}
 	if ruling := l.judge(snap, p); ruling.Phase != apis.Running {
 		p.Status.Phase, p.Status.Message = ruling.Phase, ruling.Message
 	}
@@ -107,6 +112,21 @@ func (l *lane) propose(ctx context.Context, snap *cluster.Snapshot, a *disrupt.A
 	}
 	l.announce(p)
 	return nil
+}
+
+// refutes makes the check that p would meet before it starts. The disruption pass counts on its other
+// actions, for room under a limit say, and one that fails without them would be raised and withdrawn for ever.
+func (l *lane) refutes(snap *cluster.Snapshot, a *disrupt.Action, p *apis.Proposal) bool {
+	if l.refuted[a.Key] == a {
+		return true
+	}
+	_, err := nextStep(plan.New(snap, l.Catalog.Get(), time.Now()), p)
+	if err == nil || errors.As(err, new(notYet)) {
+		return false
+	}
+	l.refuted[a.Key] = a
+	l.Log.Debug("not proposing what could not start", "key", a.Key, "error", err)
+	return true
 }
 
 func (l *lane) revise(ctx context.Context, p *apis.Proposal, a *disrupt.Action) error {
