@@ -54,6 +54,16 @@ type executor struct {
 	// buying is held from the snapshot that a launch is planned on until its claims exist,
 	// so that the two lanes never spend the same limit or quota.
 	buying chan struct{}
+	// began is when this process took over.
+	began time.Time
+}
+
+// deadline ends a wait that started at since. Time without a leader does not count, as nothing could advance then.
+func (x *executor) deadline(since time.Time, patience time.Duration) time.Time {
+	if since.Before(x.began) {
+		since = x.began
+	}
+	return since.Add(patience)
 }
 
 // lane works through one group of kinds. Scale-ups have their own, so nothing holds them up.
@@ -84,7 +94,7 @@ const (
 
 // Run acts until ctx ends. Only the Lease holder may call it.
 func Run(ctx context.Context, cfg Config) {
-	x := &executor{Config: cfg, buying: make(chan struct{}, 1)}
+	x := &executor{Config: cfg, buying: make(chan struct{}, 1), began: time.Now()}
 	var wg sync.WaitGroup
 	for _, scaleUp := range []bool{true, false} {
 		l := &lane{executor: x, scaleUp: scaleUp, tried: map[string]attempt{}, revised: map[string]time.Time{}, refuted: map[string]*disrupt.Action{}}

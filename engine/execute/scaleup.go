@@ -32,13 +32,13 @@ func (l *lane) followScaleUp(ctx context.Context, snap *cluster.Snapshot, p *api
 	if err != nil {
 		return err
 	}
-	if deadline := p.Status.Wave.Since.Add(joinTimeout); waiting > 0 && time.Now().Before(deadline) {
+	if deadline := l.deadline(p.Status.Wave.Since.Time, joinTimeout); waiting > 0 && time.Now().Before(deadline) {
 		l.wake(deadline)
 		return nil
 	}
 	_, err = l.edit(ctx, p, func(p *apis.Proposal) {
 		wanted := len(p.Status.Wave.Claims)
-		l.account(p, joined)
+		l.account(p, made(snap, p)) // one that is late was bought all the same
 		if len(joined) < wanted {
 			end(p, apis.Failed, fmt.Sprintf("%d of %s did not join%s", wanted-len(joined), Count(wanted, "node"), l.causes(snap, p)))
 		} else {

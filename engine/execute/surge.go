@@ -54,7 +54,7 @@ func (l *lane) surge(ctx context.Context, snap *cluster.Snapshot, p *apis.Propos
 		_, err := l.edit(ctx, p, func(p *apis.Proposal) { reach(p, apis.Draining, "draining") })
 		return err
 	}
-	deadline := p.Status.Wave.Since.Add(surgeTimeout)
+	deadline := l.deadline(p.Status.Wave.Since.Time, surgeTimeout)
 	if !time.Now().Before(deadline) {
 		return l.rollBack(ctx, snap, p, apis.Failed, "no extra replica of "+waiting+" became ready in "+surgeTimeout.String())
 	}

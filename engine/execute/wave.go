@@ -45,7 +45,7 @@ func (l *lane) followWave(ctx context.Context, snap *cluster.Snapshot, p *apis.P
 	}
 	joined, waiting, err := l.joining(ctx, snap, p)
 	lost := len(joined)+waiting < len(wave.Claims)
-	switch deadline := wave.Since.Add(joinTimeout); {
+	switch deadline := l.deadline(wave.Since.Time, joinTimeout); {
 	case err != nil:
 		return err
 	case wave.Stage == apis.Launching && lost:
@@ -91,7 +91,7 @@ func (l *lane) commit(ctx context.Context, snap *cluster.Snapshot, p *apis.Propo
 		opts.Ready = true
 		a, err = disrupt.Simulate(in, p.Spec.Kind, nodes, opts)
 	}
-	if errors.Is(err, disrupt.ErrBlocked) && time.Now().Before(readySince(p, joined).Add(guardPatience)) {
+	if errors.Is(err, disrupt.ErrBlocked) && time.Now().Before(l.deadline(readySince(p, joined), guardPatience)) {
 		l.tried[key] = attempt{at: time.Now()}
 		l.wake(time.Now().Add(settle))
 		_, err := l.edit(ctx, p, func(p *apis.Proposal) { p.Status.Message = err.Error() })

@@ -107,7 +107,7 @@ func isDaemon(pod *corev1.Pod) bool { return pod.Namespace != corev1.NamespaceDe
 func (a *auditor) judgeCapacity(p *apis.Proposal) {
 	wave := p.Status.Wave
 	for _, name := range wave.Claims {
-		if !a.lost[nodeOf(name)] && (!initialized(a.claims[name]) || !ready(a.nodes[nodeOf(name)])) {
+		if node := a.nodes[nodeOf(name)]; !a.lost[nodeOf(name)] && (!ready(node) || node.Labels[karpv1.NodeInitializedLabelKey] != "true") {
 			a.breach(errEarly, "%s drains before %s is in service", p.Name, name)
 		}
 	}
