@@ -48,7 +48,7 @@ func (l *lane) raise(ctx context.Context, snap *cluster.Snapshot) error {
 	for _, p := range snap.Proposals {
 		// An approved proposal that is free to start is checked on its own terms instead.
 		if l.owns(p.Spec.Kind) && unstarted(p) && p.Spec.Request == nil && !wanted[p.Spec.Key] && !overtaken(basis, snap, p.Spec.Key) &&
-			(p.Spec.Decision == nil || p.Status.Phase == apis.Paused) {
+			(p.Spec.Decision == nil || p.Status.Phase == apis.Paused) && !rollingBack(basis, p) {
 			message := "no longer needed"
 			if p.Spec.Pin != nil {
 				message = "nothing can be launched with the size or capacity type chosen"
@@ -57,6 +57,14 @@ func (l *lane) raise(ctx context.Context, snap *cluster.Snapshot) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// rollingBack reports whether p's nodes still have the taint of an undone wave, which hides them from the disruption pass.
+func rollingBack(snap *cluster.Snapshot, p *apis.Proposal) bool {
+	return p.Status.Waves > 0 && slices.ContainsFunc(p.Spec.Change.Remove, func(leaving apis.Leaving) bool {
+		n := snap.Node(leaving.Node)
+		return n != nil && Marked(n)
+	})
 }
 
 // Holdable reports whether a companion proposes an action itself: only where it holds
