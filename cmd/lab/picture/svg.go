@@ -29,10 +29,10 @@ func svg(screen string) string {
 
 	var shapes, words strings.Builder
 	for y := range rows {
-		for x, end := 0, 0; x < columns; x = end {
+		for x := 0; x < columns; {
 			first := term.CellAt(x, y)
-			run := first.Content
-			for end = x + 1; end < columns && continues(first, term.CellAt(end, y)); end++ {
+			run, end := first.Content, x+1
+			for ; end < columns && continues(first, term.CellAt(end, y)); end++ {
 				run += term.CellAt(end, y).Content
 			}
 			fg, bg := hex(first.Style.Fg, ink), hex(first.Style.Bg, paper)
@@ -40,6 +40,7 @@ func svg(screen string) string {
 				fg, bg = bg, fg
 			}
 			left, top, width := margin+x*cellWidth, margin+y*cellHeight, (end-x)*cellWidth
+			x = end
 			box := func(from, height int, fill string) {
 				fmt.Fprintf(&shapes, `<rect x="%d" y="%d" width="%d" height="%d" fill="%s"/>`+"\n", left, top+from, width, height, fill)
 			}
