@@ -176,7 +176,7 @@ func (f *fixture) snapshot() *cluster.Snapshot {
 		state.Put(p.DeepCopy())
 	}
 	for _, n := range f.nodes {
-		if state.Put(n.Node.DeepCopy()); n.claim != nil {
+		if state.Put(n.DeepCopy()); n.claim != nil {
 			state.Put(n.claim.DeepCopy())
 		}
 	}
