@@ -53,6 +53,9 @@ func complete(snap *cluster.Snapshot, in view.Force) (view.Force, error) {
 		if n.Claim == nil && in.Kind != apis.Migration {
 			return in, gate.Invalid("node %s has no NodeClaim, so its VM is not joiner's to remove; see `joiner migrate`", name)
 		}
+		if n.Object == nil {
+			return in, gate.Invalid("NodeClaim %s has no node yet; to give it up, run `kubectl delete nodeclaim %[1]s`", n.Name)
+		}
 		if !slices.Contains(nodes, n.Name) {
 			nodes = append(nodes, n.Name)
 		}

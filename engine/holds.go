@@ -131,14 +131,15 @@ func (e *Engine) resident(ctx context.Context) bool {
 // liveHolder looks for a renewal of the Lease, which is surer and quicker than waiting for it to run out.
 func (e *Engine) liveHolder(ctx context.Context) string {
 	var first time.Time
-	for end := time.Now().Add(3 * e.renewEvery()); time.Now().Before(end); {
+	for began, patience := time.Now(), e.renewEvery(); time.Since(began) < patience; {
 		lease := &coordinationv1.Lease{}
 		err := e.watcher.Get(ctx, client.ObjectKey{Namespace: apis.LeaseNamespace, Name: apis.LeaseName}, lease)
 		switch {
 		case err != nil || !companion.Held(lease, time.Now()):
 			return ""
 		case first.IsZero():
-			first = lease.Spec.RenewTime.Time
+			// The holder's own duration says how often it renews.
+			first, patience = lease.Spec.RenewTime.Time, 3*renewal(time.Duration(*lease.Spec.LeaseDurationSeconds)*time.Second)
 		case !first.Equal(lease.Spec.RenewTime.Time):
 			return *lease.Spec.HolderIdentity
 		}
@@ -180,5 +181,12 @@ func (e *Engine) SeeThrough(ctx context.Context, announce func(id string)) error
 		announce(id)
 	}
 	e.engage()
-	return e.until(ctx, clean)
+	// One that a budget or a guard keeps from beginning could wait for days, and has nothing to undo.
+	busy := time.Now()
+	return e.until(ctx, func(snap *cluster.Snapshot) bool {
+		if slices.ContainsFunc(snap.Proposals, func(p *apis.Proposal) bool { return p.Status.Wave != nil }) {
+			busy = time.Now()
+		}
+		return clean(snap) || time.Since(busy) > 3*e.cfg.LeaseDuration
+	})
 }

@@ -232,7 +232,9 @@ func (e *Engine) pauseWarnings(snap *cluster.Snapshot, in view.Suspend) (warning
 	if len(draining) > 0 {
 		warnings = append(warnings, "Already draining, which cannot be stopped: "+some(draining))
 	}
-	if !e.policy(snap).Companion {
+	if role, _ := e.role(snap); role == view.Observer {
+		return append(warnings, "No joiner leads and no Karpenter is seen here, so this pause binds only a joiner that starts later.")
+	} else if role != view.Companion {
 		return warnings
 	}
 	holdsScaleUp := len(trial.PausesOf(apis.ScaleUp, in.Scope.Pool)) > 0

@@ -74,7 +74,10 @@ func (e *Engine) until(ctx context.Context, holds func(*cluster.Snapshot) bool) 
 	}
 }
 
-func (e *Engine) renewEvery() time.Duration { return e.cfg.LeaseDuration * 2 / 15 }
+// renewal is how often a Lease of some duration is renewed, in client-go's usual proportion.
+func renewal(lease time.Duration) time.Duration { return lease * 2 / 15 }
+
+func (e *Engine) renewEvery() time.Duration { return renewal(e.cfg.LeaseDuration) }
 
 // term waits for the Lease and acts until it is lost, ctx ends or the engine may no longer act.
 // The work stops before the Lease is released, so a successor never overlaps with it.

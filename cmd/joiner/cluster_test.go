@@ -74,6 +74,7 @@ func TestBadUsageExitsWithTwoBeforeAnyConnection(t *testing.T) {
 		"such as 90s, 30m":           {"pause", "--for", "30"},
 		"unknown preset":             {"demo", "--mode", "manual"},
 		"use `joiner pause`":         {"mode", "drift", "paused"},
+		"for the whole cluster":      {"mode", "--pool", "gpu", "--ceiling", "10"},
 		"go with ask":                {"mode", "drift", "auto", "--under", "2"},
 		"ask about pod/NAME":         {"why", "web"},
 		"cannot go with --readonly":  {"--lead", "--readonly"},

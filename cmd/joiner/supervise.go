@@ -264,7 +264,9 @@ func newModeCommand() *cobra.Command {
 		}
 		settings := view.Configure{CeilingPerHour: ifChanged(cmd, "ceiling", &ceiling), MinSavingPercent: ifChanged(cmd, "min-saving", minSaving),
 			SurgeFirst: ifChanged(cmd, "surge-first", surge), IgnorePreferences: ifChanged(cmd, "ignore-preferences", ignore)}
-		if settings != (view.Configure{}) {
+		if settings != (view.Configure{}) && pool != "" {
+			return usagef("the ceiling and the other settings are for the whole cluster, so they cannot go with --pool")
+		} else if settings != (view.Configure{}) {
 			intents = append(intents, settings)
 		}
 		if len(intents) == 0 {

@@ -230,6 +230,8 @@ type Decision struct {
 	At       metav1.Time `json:"at"`
 	Reason   string      `json:"reason,omitempty"`
 	Revision int         `json:"revision"`
+	// Passes holds the pauses that were in force when a proposal was forced. Any other stops it.
+	Passes []Pause `json:"passes,omitempty"`
 	// SurgeFirst starts extra replicas before a workload would lose its last one.
 	SurgeFirst bool `json:"surgeFirst,omitempty"`
 }

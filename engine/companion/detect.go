@@ -52,7 +52,8 @@ func Detect(snap *cluster.Snapshot, now time.Time) Presence {
 			return Presence{Who: who, How: "it holds Lease " + lease.Namespace + "/" + lease.Name, Alive: true}
 		}
 	}
-	if own := snap.Leases.In(apis.LeaseNamespace, apis.LeaseName); own != nil && own.Labels[apis.RoleLabel] == "lead" {
+	if own := snap.Leases.In(apis.LeaseNamespace, apis.LeaseName); own != nil && own.Labels[apis.RoleLabel] == "lead" &&
+		(found.Who != "NAP" || Held(own, now)) { // NAP may have been turned on since, and its Lease may be out of sight
 		return Presence{} // the traces are joiner's own, or of an engine that it took over from
 	}
 	return found

@@ -52,8 +52,9 @@ func (l *lane) begin(ctx context.Context, id string) error {
 		} else if why := beyond(p, &a); why != "" {
 			return l.askAgain(ctx, planner, stored, &a, why)
 		}
-		ruling := l.judge(snap, p) // a rule or the ceiling may not hold for the new price
+		ruling := l.judge(snap, p, a.Plan.Launch...) // the new plan may break a rule or the ceiling, or reach into a paused pool
 		if ruling.Phase != apis.Running {
+			l.postpone(snap, p)
 			_, err := l.edit(ctx, stored, func(next *apis.Proposal) {
 				next.Spec, next.Status.Phase, next.Status.Message = p.Spec, ruling.Phase, ruling.Message
 			})
@@ -86,8 +87,7 @@ func (l *lane) cannotBegin(ctx context.Context, snap *cluster.Snapshot, p *apis.
 	worked := len(p.Status.Removed) > 0
 	switch {
 	case errors.As(cause, new(notYet)):
-		l.tried[p.Name] = attempt{time.Now(), snap.Version}
-		l.wake(time.Now().Add(time.Minute))
+		l.postpone(snap, p)
 		_, err := l.edit(ctx, p, func(p *apis.Proposal) { p.Status.Phase, p.Status.Message = apis.Running, cause.Error() })
 		return err
 	case errors.Is(cause, ErrNothingToDo) && worked:

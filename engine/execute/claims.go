@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -61,7 +62,7 @@ func (x *executor) launch(ctx context.Context, snap *cluster.Snapshot, p *apis.P
 		creating.Go(func() error {
 			claim, err := x.newClaim(snap, p, names[i], n)
 			if err == nil {
-				err = x.Watcher.Create(ctx, claim)
+				err = retry.OnError(retry.DefaultBackoff, apierrors.IsInternalError, func() error { return x.Watcher.Create(ctx, claim) })
 			}
 			if err != nil {
 				return client.IgnoreAlreadyExists(err)
@@ -72,7 +73,8 @@ func (x *executor) launch(ctx context.Context, snap *cluster.Snapshot, p *apis.P
 		})
 	}
 	err := creating.Wait()
-	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+	// An admission webhook that denies answers 400 or 403, and one that is down 500.
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsInternalError(err) {
 		return x.refused(ctx, p, err)
 	} else if err != nil {
 		return err

@@ -4,7 +4,9 @@
 package execute
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -20,6 +22,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/disrupt"
 	"github.com/joiner-aks/joiner/engine/events"
 	"github.com/joiner-aks/joiner/engine/gate"
+	"github.com/joiner-aks/joiner/engine/plan"
 )
 
 // Config is what an executor works with.
@@ -82,7 +85,9 @@ type lane struct {
 }
 
 type attempt struct {
-	at      time.Time
+	at time.Time
+	// first is when the present run of failed attempts began.
+	first   time.Time
 	version uint64
 }
 
@@ -194,17 +199,32 @@ func (l *lane) advance(ctx context.Context, snap *cluster.Snapshot, p *apis.Prop
 			l.wake(due)
 			return nil
 		}
+		// It is likely to be blocked still, which needs no lock to find out.
+		if _, err := nextStep(plan.New(snap, l.Catalog.Get(), time.Now()), p); errors.As(err, new(notYet)) {
+			return l.cannotBegin(ctx, snap, p, err)
+		}
 	}
 	return l.begin(ctx, p.Name)
+}
+
+// postpone spaces out the attempts to begin a wave of p.
+func (l *lane) postpone(snap *cluster.Snapshot, p *apis.Proposal) {
+	now := time.Now()
+	l.tried[p.Name] = attempt{at: now, first: cmp.Or(l.tried[p.Name].first, now), version: snap.Version}
+	l.wake(now.Add(time.Minute))
 }
 
 func (x *executor) policy(snap *cluster.Snapshot) gate.Policy {
 	return gate.Policy{SupervisionSpec: snap.Settings(), Now: time.Now(), Companion: x.Companion}
 }
 
-func (l *lane) judge(snap *cluster.Snapshot, p *apis.Proposal) gate.Ruling {
+// judge rules on p, which is about to launch the given nodes, if any.
+func (l *lane) judge(snap *cluster.Snapshot, p *apis.Proposal, launch ...*plan.Node) gate.Ruling {
 	policy := l.policy(snap)
 	var c gate.Circumstances
+	for _, n := range launch {
+		c.Into = append(c.Into, n.Pool)
+	}
 	if policy.CeilingPerHour > 0 {
 		cat := l.Catalog.Get()
 		for _, n := range snap.Nodes {
@@ -236,6 +256,10 @@ func (l *lane) hold(ctx context.Context, p *apis.Proposal, ruling gate.Ruling) e
 		if d := p.Spec.Decision; d != nil && gate.Standing(p) == nil {
 			p.Spec.SetDecision(nil)
 			p.Status.Changed = d.By + " answered an earlier revision"
+		} else if d != nil && ruling.Phase == apis.Waiting {
+			// An approval freezes the plan, so one that cannot run must not stand in the way of the next.
+			p.Spec.SetDecision(nil)
+			p.Status.Changed = "it " + ruling.Message
 		}
 	})
 	return err

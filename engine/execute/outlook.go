@@ -137,6 +137,7 @@ const (
 	quietAfterRemoval = time.Hour
 	quietAfterRollOut = 24 * time.Hour
 	quietAfterFailure = 15 * time.Minute
+	quietAfterRefusal = time.Minute
 	// cautionFor is how long a failed expiry or repair makes the next one ask, whatever the mode.
 	// Drift is never urgent, so after a failure it asks until an operator has answered.
 	cautionFor = 6 * time.Hour
@@ -191,6 +192,8 @@ func quietUntil(p *apis.Proposal) time.Time {
 	switch {
 	case p.Status.Phase == apis.Failed && (kind == apis.Empty || kind == apis.Consolidation):
 		quiet = quietAfterFailure
+	case unmade(p):
+		quiet = quietAfterRefusal
 	case p.Status.Phase != apis.Rejected:
 		return time.Time{}
 	case kind == apis.ScaleUp:
@@ -201,13 +204,13 @@ func quietUntil(p *apis.Proposal) time.Time {
 	return gate.Ended(p).Add(quiet)
 }
 
-// Refusal returns the rejection that keeps an action from being proposed at now, and until when.
+// Refusal returns the rejection, or the API server's refusal, that keeps an action from being proposed at now, and until when.
 // Other pods, or a further node, make it a new question.
 func Refusal(snap *cluster.Snapshot, a *disrupt.Action, now time.Time) (*apis.Proposal, time.Time) {
 	for _, p := range snap.Proposals {
-		if until := quietUntil(p); p.Spec.Key == a.Key && p.Status.Phase == apis.Rejected && now.Before(until) {
+		if until := quietUntil(p); p.Spec.Key == a.Key && (p.Status.Phase == apis.Rejected || unmade(p)) && now.Before(until) {
 			rejected := p.Spec.Change
-			if a.Kind == apis.ScaleUp && rejected.Fingerprint == a.Change.Fingerprint ||
+			if unmade(p) || a.Kind == apis.ScaleUp && rejected.Fingerprint == a.Change.Fingerprint ||
 				a.Kind != apis.ScaleUp && gate.Uncovered(&rejected, &apis.Change{Remove: a.Change.Remove}) == "" {
 				return p, until
 			}

@@ -21,6 +21,9 @@ import (
 // while its nodes and price stay the same.
 const detailsEvery = 10 * time.Second
 
+// obstructsAfter is longer than a budget stays used up by one ordinary drain.
+const obstructsAfter = 15 * time.Minute
+
 // raise brings the proposals that have not started in line with the outlook.
 func (l *lane) raise(ctx context.Context, snap *cluster.Snapshot) error {
 	var actions []disrupt.Action
@@ -95,6 +98,8 @@ func (l *lane) propose(ctx context.Context, snap *cluster.Snapshot, a *disrupt.A
 	for _, p := range snap.Proposals {
 		switch {
 		case p.Status.Phase.Finished():
+		case p.Spec.Key == a.Key && l.obstructs(p, a):
+			return l.finish(ctx, p, apis.Withdrawn, "gave way to a proposal for further nodes, after: "+p.Status.Message)
 		case p.Spec.Key == a.Key && unstarted(p):
 			return l.revise(ctx, p, a)
 		case p.Spec.Key == a.Key && rollsOut(a.Kind):
@@ -135,6 +140,14 @@ func (l *lane) refutes(snap *cluster.Snapshot, a *disrupt.Action, p *apis.Propos
 	l.refuted[a.Key] = a
 	l.Log.Debug("not proposing what could not start", "key", a.Key, "error", err)
 	return true
+}
+
+// obstructs reports whether p has long been blocked and, as there is one proposal for a key,
+// keeps nodes that it does not cover from getting theirs.
+func (l *lane) obstructs(p *apis.Proposal, a *disrupt.Action) bool {
+	blocked := l.tried[p.Name].first
+	return p.Status.Phase == apis.Running && p.Status.Wave == nil && !blocked.IsZero() && time.Since(blocked) > obstructsAfter &&
+		gate.Uncovered(&p.Spec.Change, &apis.Change{Remove: a.Change.Remove}) != ""
 }
 
 func (l *lane) revise(ctx context.Context, p *apis.Proposal, a *disrupt.Action) error {

@@ -73,7 +73,9 @@ func nextStep(planner *plan.Planner, p *apis.Proposal) (disrupt.Action, error) {
 		return disrupt.Action{}, notYet("another proposal is removing its nodes")
 	case rollsOut(p.Spec.Kind):
 		wave, why, done := disrupt.NextWave(in, p.Spec.Kind, free, gate.Forced(p))
-		if done {
+		if done && why != "" {
+			return disrupt.Action{}, errors.New(why)
+		} else if done {
 			return disrupt.Action{}, ErrNothingToDo
 		} else if len(wave) == 0 {
 			return disrupt.Action{}, notYet(why)
@@ -131,7 +133,8 @@ func inWaves(p *apis.Proposal) bool {
 // beyond says how a goes past what p shows, or is empty if it does not.
 func beyond(p *apis.Proposal, a *disrupt.Action) string {
 	if !inWaves(p) {
-		return gate.Uncovered(&p.Spec.Change, &a.Change)
+		// A replacement that outlived a roll-back has used up its share of the approval.
+		return gate.Uncovered(&p.Spec.Change, &apis.Change{Remove: a.Change.Remove, PricePerHour: a.Change.PricePerHour + p.Status.SpentPerHour})
 	}
 	if total, ceiling := p.Status.SpentPerHour+a.Plan.PricePerHour, gate.Ceiling(&p.Spec.Change); total.Exceeds(ceiling) {
 		return fmt.Sprintf("its new nodes would come to %s, and at most %s was approved", total, ceiling)

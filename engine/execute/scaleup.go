@@ -3,6 +3,7 @@ package execute
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,7 +19,7 @@ import (
 const (
 	// joinTimeout is longer than the lifecycle's launch and registration limits together.
 	joinTimeout = 25 * time.Minute
-	// backOff keeps a launch that was refused from being tried again at once.
+	// backOff keeps a size that Karpenter could not launch from being tried again at once.
 	backOff = 3 * time.Minute
 )
 
@@ -132,17 +133,21 @@ func (x *executor) account(p *apis.Proposal, added []*cluster.Node) {
 	}
 }
 
-// refused ends a proposal whose claims the API server will not take, and pauses launching
-// for a while, as the same would happen to the next.
+const cannotCreate = "cannot create a NodeClaim: "
+
+// unmade reports whether p failed because the API server would not take its claims.
+func unmade(p *apis.Proposal) bool {
+	return p.Status.Phase == apis.Failed && strings.HasPrefix(p.Status.Message, cannotCreate)
+}
+
+// refused ends a proposal whose claims the API server will not take.
 func (x *executor) refused(ctx context.Context, p *apis.Proposal, cause error) error {
-	message := "cannot create a NodeClaim: " + cause.Error()
-	x.Catalog.Block(catalog.Block{Reason: message, Until: time.Now().Add(backOff)})
+	if p.Spec.Kind == apis.ScaleUp {
+		return x.finish(ctx, p, apis.Failed, cannotCreate+cause.Error())
+	}
 	snap, err := x.Current(ctx)
 	if err != nil {
 		return err
 	}
-	if p.Spec.Kind == apis.ScaleUp {
-		return x.finish(ctx, p, apis.Failed, message)
-	}
-	return x.rollBack(ctx, snap, p, apis.Failed, message)
+	return x.rollBack(ctx, snap, p, apis.Failed, cannotCreate+cause.Error())
 }

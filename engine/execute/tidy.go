@@ -20,12 +20,21 @@ import (
 // byProposal starts the cause of a claim whose removal a proposal already records.
 const byProposal = "removed by proposal "
 
+// removalPrefix and the name of a claim make the ID of the record of its removal.
+const removalPrefix = "gone-"
+
 // answerEvictions starts the drain of each spot node that Azure is taking back. It passes no gate.
 func (l *lane) answerEvictions(ctx context.Context, snap *cluster.Snapshot) error {
 	if l.Companion {
 		return nil
 	}
 	var errs []error
+	for _, n := range snap.Nodes {
+		// A drain that is already under way must now end by Azure's deadline.
+		if n.Deleting && n.Claim != nil && !disrupt.Deadline(n).IsZero() {
+			errs = append(errs, l.deleteClaim(ctx, n, "Azure is taking the spot VM back", disrupt.Deadline(n)))
+		}
+	}
 	for _, a := range disrupt.Urgent(disrupt.Input{Planner: plan.New(snap, l.Catalog.Get(), time.Now())}) {
 		for _, n := range a.Remove {
 			if n.Claim == nil || snap.Proposals.Get("spot-"+n.Claim.Name) != nil {
@@ -83,14 +92,17 @@ func (l *lane) tidy(ctx context.Context, snap *cluster.Snapshot) error {
 	}
 	l.claims = claims
 	for _, p := range gate.Outdated(snap.Proposals, time.Now()) {
-		errs = append(errs, client.IgnoreNotFound(l.Watcher.Delete(ctx, p.DeepCopy())))
+		// The record of a claim that is still draining would only be written again.
+		if claims[strings.TrimPrefix(p.Name, removalPrefix)] == nil {
+			errs = append(errs, client.IgnoreNotFound(l.Watcher.Delete(ctx, p.DeepCopy())))
+		}
 	}
 	return errors.Join(errs...)
 }
 
 // recordRemoval puts a claim in the history that goes without a proposal.
 func (x *executor) recordRemoval(ctx context.Context, snap *cluster.Snapshot, n *cluster.Node) error {
-	id, cause, by := "gone-"+n.Claim.Name, n.Claim.Annotations[apis.CauseAnnotation], "joiner"
+	id, cause, by := removalPrefix+n.Claim.Name, n.Claim.Annotations[apis.CauseAnnotation], "joiner"
 	if strings.HasPrefix(cause, byProposal) || snap.Proposals.Get(id) != nil {
 		return nil
 	}

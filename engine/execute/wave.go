@@ -1,6 +1,7 @@
 package execute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,8 @@ const (
 	settle = time.Second
 	// guardPatience is how long a wave with its capacity ready waits for a PDB to allow an eviction.
 	guardPatience = 5 * time.Minute
+	// checkLasts is how long after the last check a claim may still be deleted on the strength of it.
+	checkLasts = 30 * time.Second
 )
 
 // followWave takes a wave that removes nodes one step further. Until the drain begins,
@@ -37,8 +40,6 @@ func (l *lane) followWave(ctx context.Context, snap *cluster.Snapshot, p *apis.P
 		return l.drain(ctx, snap, p, ruling)
 	case ruling.Phase != apis.Running:
 		return l.rollBack(ctx, snap, p, ruling.Phase, ruling.Message)
-	case wave.Stage == apis.Surging:
-		return l.surge(ctx, snap, p)
 	}
 	if err := l.taint(ctx, snap, p); err != nil {
 		return err
@@ -49,11 +50,16 @@ func (l *lane) followWave(ctx context.Context, snap *cluster.Snapshot, p *apis.P
 	case err != nil:
 		return err
 	case wave.Stage == apis.Launching && lost:
+		l.postpone(snap, p)
 		return l.rollBack(ctx, snap, p, apis.Running, "interrupted while launching; starting the wave again")
 	case wave.Stage == apis.Launching:
 		return l.launch(ctx, snap, p, nil, nil)
 	case lost:
 		return l.rollBack(ctx, snap, p, apis.Failed, "a replacement did not join"+l.causes(snap, p))
+	case wave.Stage == apis.Surging && slices.ContainsFunc(joined, func(n *cluster.Node) bool { return !n.Ready || n.Leaving }):
+		return l.rollBack(ctx, snap, p, apis.Failed, "a replacement stopped being ready")
+	case wave.Stage == apis.Surging:
+		return l.surge(ctx, snap, p)
 	case waiting > 0 && time.Now().After(deadline):
 		return l.rollBack(ctx, snap, p, apis.Failed, fmt.Sprintf("a replacement was not ready after %s", joinTimeout))
 	case waiting > 0:
@@ -130,11 +136,24 @@ func readySince(p *apis.Proposal, joined []*cluster.Node) time.Time {
 	return since
 }
 
-// drain removes the wave's nodes and waits until they are gone. Deleting a claim cannot be undone,
-// but a node that joiner drains itself, in a migration, stops with a pause or a rejection.
+// drain removes the wave's nodes and waits until they are gone. Deleting a claim cannot be undone, but
+// a pause, a rejection or a long interruption spares the claims that are not yet deleted, and the first
+// two also stop a node that joiner drains itself, in a migration.
 func (l *lane) drain(ctx context.Context, snap *cluster.Snapshot, p *apis.Proposal, ruling gate.Ruling) error {
 	if err := l.unsurge(ctx, snap, p, false); err != nil {
 		return err
+	}
+	if ruling.Phase != apis.Running || time.Since(p.Status.Wave.Since.Time) > checkLasts && p.Spec.Kind != apis.Eviction {
+		begun := slices.DeleteFunc(slices.Clone(p.Status.Wave.Nodes), func(name string) bool {
+			n := snap.Node(name)
+			return n != nil && n.Claim != nil && !n.Deleting
+		})
+		if len(begun) == 0 {
+			return l.rollBack(ctx, snap, p, ruling.Phase, cmp.Or(ruling.Message, "interrupted before the first eviction; checking again"))
+		} else if len(begun) < len(p.Status.Wave.Nodes) {
+			_, err := l.edit(ctx, p, func(p *apis.Proposal) { p.Status.Wave.Nodes = begun })
+			return err
+		}
 	}
 	var left []string
 	for _, name := range p.Status.Wave.Nodes {
@@ -221,8 +240,9 @@ func drainDeadline(p *apis.Proposal, n *cluster.Node) time.Time {
 // itself, after which tidy lifts its taints. A replacement that has taken pods stays as an ordinary node.
 func (x *executor) rollBack(ctx context.Context, snap *cluster.Snapshot, p *apis.Proposal, phase apis.Phase, message string) error {
 	var inUse []*cluster.Node
+	migrating := p.Spec.Kind == apis.Migration && p.Status.Wave.Stage == apis.Draining
 	for _, n := range made(snap, p) {
-		if len(n.Movable()) > 0 || p.Status.Wave.Stage == apis.Draining {
+		if len(n.Movable()) > 0 || migrating {
 			inUse = append(inUse, n)
 		} else if err := x.deleteClaim(ctx, n, "proposal "+p.Name+" no longer needs it: "+message, time.Time{}); err != nil {
 			return err
@@ -233,6 +253,11 @@ func (x *executor) rollBack(ctx context.Context, snap *cluster.Snapshot, p *apis
 	}
 	_, err := x.edit(ctx, p, func(p *apis.Proposal) {
 		x.account(p, inUse)
+		for _, name := range p.Status.Wave.Nodes {
+			if n := snap.Node(name); migrating && n != nil && n.Object.Spec.Unschedulable && len(n.Movable()) == 0 {
+				p.Status.Removed = append(p.Status.Removed, name)
+			}
+		}
 		p.Status.Phase, p.Status.Message, p.Status.Wave = phase, message, nil
 		if phase.Finished() {
 			end(p, phase, message)

@@ -48,6 +48,9 @@ func (d Desk) Sign(verdict apis.Verdict, reason string, surgeFirst bool) *apis.D
 // Decide answers a proposal as it was shown. If the plan has moved on since, an approval puts
 // the shown plan back, so that the object holds exactly what was approved.
 func (d Desk) Decide(ctx context.Context, shown *view.Proposal, decision *apis.Decision) error {
+	if err := d.notePauses(ctx, decision); err != nil {
+		return err
+	}
 	return d.editProposal(ctx, shown.ID, func(p *apis.Proposal) error {
 		if decision.Verdict != apis.Reject {
 			if p.Status.Phase == apis.Running && decision.Verdict == apis.Approve {
@@ -67,6 +70,19 @@ func (d Desk) Decide(ctx context.Context, shown *view.Proposal, decision *apis.D
 		p.Spec.SetDecision(decision)
 		return nil
 	})
+}
+
+// notePauses names the pauses that a force goes past. Comparing times would rest on two operators' clocks.
+func (d Desk) notePauses(ctx context.Context, decision *apis.Decision) error {
+	if decision.Verdict != apis.Force {
+		return nil
+	}
+	var all apis.SupervisionList
+	err := d.Client.List(ctx, &all)
+	for _, s := range all.Items {
+		decision.Passes = s.Spec.Pauses
+	}
+	return err
 }
 
 // Choose pins what a proposal may launch, and takes back any approval of its present plan.
@@ -91,6 +107,9 @@ func PinOrNil(pin apis.Pin) *apis.Pin {
 
 // Submit stores a new proposal that is already decided, and returns its ID.
 func (d Desk) Submit(ctx context.Context, spec apis.ProposalSpec) (string, error) {
+	if err := d.notePauses(ctx, spec.Decision); err != nil {
+		return "", err
+	}
 	spec.Revision, spec.Decision.Revision = 1, 1
 	p := &apis.Proposal{ObjectMeta: metav1.ObjectMeta{Name: NewID(spec.Kind)}, Spec: spec}
 	return p.Name, d.Client.Create(ctx, p)

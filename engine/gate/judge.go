@@ -22,6 +22,8 @@ type Ruling struct {
 type Circumstances struct {
 	// CostPerHour is the price of the managed nodes now.
 	CostPerHour apis.Price
+	// Into names the pools that it would launch in, beyond those that it shows.
+	Into []string
 	// Caution, if set, says why an operator must look even in auto mode.
 	Caution string
 }
@@ -37,9 +39,15 @@ func (p Policy) Judge(proposal *apis.Proposal, c Circumstances) Ruling {
 		return Ruling{Phase: apis.Rejected, Message: "rejected by " + decision.By}
 	}
 	forced := Forced(proposal)
-	for _, pause := range p.PausesOf(spec.Kind, spec.Pools...) {
+	pools := slices.Concat(spec.Pools, c.Into)
+	for i := range spec.Change.Launch {
+		pools = append(pools, spec.Change.Launch[i].Pool)
+	}
+	for _, pause := range p.PausesOf(spec.Kind, pools...) {
 		// Forcing goes past the pauses that the operator could see, not past a later stop.
-		if !forced || pause.At.After(decision.At.Time) {
+		if !forced || !slices.ContainsFunc(decision.Passes, func(seen apis.Pause) bool {
+			return seen.Scope == pause.Scope && seen.By == pause.By && seen.At.Equal(&pause.At)
+		}) {
 			r := Ruling{Phase: apis.Paused, Message: DescribePause(pause)}
 			if pause.Until != nil {
 				r.Again = pause.Until.Time
@@ -47,7 +55,7 @@ func (p Policy) Judge(proposal *apis.Proposal, c Circumstances) Ruling {
 			return r
 		}
 	}
-	if forced {
+	if forced && decision.Verdict == apis.Force {
 		return Ruling{Phase: apis.Running, By: decision.By}
 	}
 	if rise := worstRise(&spec.Change); p.CeilingPerHour > 0 && proposal.Status.Started == nil && rise > 0 &&
@@ -69,12 +77,14 @@ func (p Policy) Judge(proposal *apis.Proposal, c Circumstances) Ruling {
 func (p Policy) unanswered(proposal *apis.Proposal) Ruling {
 	spec, by := &proposal.Spec, "auto mode"
 	for _, pool := range orAny(spec.Pools) {
-		if p.Mode(spec.Kind, pool) == apis.Auto {
+		mode, setAt := p.setting(spec.Kind, pool)
+		if mode == apis.Auto {
 			continue
 		}
 		wait, allowed := Ruling{Phase: apis.Waiting, Message: "waits for approval"}, false
 		for _, rule := range p.Rules {
-			if !applies(rule.Scope, spec.Kind, pool) || rule.UnderPerHour <= 0 && rule.After.Duration <= 0 ||
+			// A narrower ask overrides a wider rule, as it would a wider mode.
+			if !applies(rule.Scope, spec.Kind, pool) || narrowness(rule.Scope) < setAt || rule.UnderPerHour <= 0 && rule.After.Duration <= 0 ||
 				rule.UnderPerHour > 0 && !rule.UnderPerHour.Exceeds(Ceiling(&spec.Change)) {
 				continue
 			}

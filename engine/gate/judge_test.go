@@ -61,6 +61,9 @@ func TestRulings(t *testing.T) {
 	ruled := func(under apis.Price, after time.Duration) spec {
 		return spec{Preset: apis.Supervised, Rules: []apis.Rule{{Scope: scope(apis.ScaleUp, ""), UnderPerHour: under, After: metav1.Duration{Duration: after}}}}
 	}
+	passing := func(p *apis.Proposal) { p.Spec.Decision.Passes = []apis.Pause{{By: "bo", At: at(-time.Hour)}} }
+	intoGPU := func(p *apis.Proposal) { p.Spec.Change.Launch = []apis.Launch{{Pool: "gpu"}} }
+	askDrift := spec{Modes: []apis.ModeSetting{{Mode: apis.Ask}, {Scope: scope(apis.Drift, ""), Mode: apis.Ask}}, Rules: []apis.Rule{{UnderPerHour: 5}}}
 	twoPools := func(p *apis.Proposal) { p.Spec.Pools = append(p.Spec.Pools, "gpu") }
 	gpuAsks := spec{Preset: apis.Automatic, Modes: []apis.ModeSetting{{Scope: scope("", "gpu"), Mode: apis.Ask}, {Scope: scope(apis.Drift, ""), Mode: apis.Auto}}}
 	for _, c := range []struct {
@@ -74,8 +77,11 @@ func TestRulings(t *testing.T) {
 		{"an approval of another revision does not", spec{}, proposal(apis.Drift, decided(apis.Approve, 1)), apis.Waiting},
 		{"a rejection of any revision stands in auto", spec{}, proposal(apis.ScaleUp, decided(apis.Reject, 1)), apis.Rejected},
 		{"a pause stops an approval", paused(scope("", ""), -time.Hour), proposal(apis.Drift, decided(apis.Approve, 2)), apis.Paused},
-		{"forcing passes an earlier pause", paused(scope("", ""), -time.Hour), proposal(apis.Drift, decided(apis.Force, 2)), apis.Running},
-		{"a later pause stops a force", paused(scope("", ""), 0), proposal(apis.Drift, decided(apis.Force, 2)), apis.Paused},
+		{"forcing passes an earlier pause", paused(scope("", ""), -time.Hour), proposal(apis.Drift, decided(apis.Force, 2), passing), apis.Running},
+		{"any other pause stops a force, whatever its clock says", paused(scope("", ""), -2*time.Hour), proposal(apis.Drift, decided(apis.Force, 2), passing), apis.Paused},
+		{"a pause of the pool that it launches in", paused(scope("", "gpu"), 0), proposal(apis.Consolidation, intoGPU), apis.Paused},
+		{"a narrower ask beats a wider rule", askDrift, proposal(apis.Drift), apis.Waiting},
+		{"and leaves it for the other kinds", askDrift, proposal(apis.Expiry), apis.Running},
 		{"pausing consolidation pauses empty", paused(scope(apis.Consolidation, ""), 0), proposal(apis.Empty), apis.Paused},
 		{"pausing disruption spares scale-up", paused(scope(apis.Disruption, ""), 0), proposal(apis.ScaleUp), apis.Running},
 		{"pausing disruption stops a replacement", paused(scope(apis.Disruption, ""), 0), proposal(apis.Replacement, decided(apis.Force, 2)), apis.Paused},

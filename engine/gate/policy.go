@@ -30,7 +30,13 @@ func (p Policy) ActivePreset() apis.Preset {
 
 // Mode returns the mode of a kind in a pool, pauses aside.
 func (p Policy) Mode(kind apis.Kind, pool string) apis.Mode {
-	mode, narrowest := apis.Ask, -1
+	mode, _ := p.setting(kind, pool)
+	return mode
+}
+
+// setting also returns the narrowness of the scope that gave the mode, or -1 for the preset.
+func (p Policy) setting(kind apis.Kind, pool string) (mode apis.Mode, narrowest int) {
+	mode, narrowest = apis.Ask, -1
 	if preset := p.ActivePreset(); preset == apis.Automatic || preset == apis.Guarded && (kind == apis.ScaleUp || kind == apis.Empty) {
 		mode = apis.Auto
 	}
@@ -39,7 +45,7 @@ func (p Policy) Mode(kind apis.Kind, pool string) apis.Mode {
 			mode, narrowest = m.Mode, narrowness(m.Scope)
 		}
 	}
-	return mode
+	return mode, narrowest
 }
 
 // Asks reports whether a kind is in ask mode in any of pools.

@@ -124,7 +124,7 @@ func awaitsPurchase(in Input, v *view.View, pool string) verdict {
 	for i := range in.Forecast.Actions {
 		if a := &in.Forecast.Actions[i]; a.Key == key {
 			if p, until := execute.Refusal(in.Snapshot, a, in.Policy.Now); p != nil {
-				said.reason = p.Name + " was " + p.Status.Message + "; asked again at " + gate.Clock(until) + " or when the pods change"
+				said.reason = p.Name + ": " + p.Status.Message + "; proposed again at " + gate.Clock(until)
 			}
 		}
 	}

@@ -97,7 +97,7 @@ func whyNode(e *view.Explanation, planner *plan.Planner, v *view.View) error {
 	i := slices.IndexFunc(v.Nodes, func(row *view.Node) bool { return row.Name == name || row.Claim == name })
 	if n == nil || i < 0 {
 		for _, event := range v.History {
-			if p := event.Proposal; p != nil && (slices.Contains(p.Status.Removed, name) || slices.Contains(p.Status.Removed, "aks-"+name)) {
+			if p := event.Proposal; p != nil && len(p.Remove) > 0 && (slices.Contains(p.Status.Removed, name) || slices.Contains(p.Status.Removed, "aks-"+name)) {
 				j := slices.IndexFunc(p.Remove, func(l apis.Leaving) bool { return strings.HasSuffix(l.Node, name) })
 				e.Answer = fmt.Sprintf("It went at %s: %s.", gate.Clock(event.At), cmp.Or(p.Remove[max(j, 0)].Why, p.Why, p.Summary))
 				e.Details = []string{fmt.Sprintf("%s %s, by %s", p.Kind, p.ID, p.Status.AllowedBy)}

@@ -273,6 +273,33 @@ spec:
                   by:
                     description: By is the user name that the API server knows.
                     type: string
+                  passes:
+                    description: Passes holds the pauses that were in force when a
+                      proposal was forced. Any other stops it.
+                    items:
+                      description: Pause stops a scope. Pausing consolidation pauses
+                        empty too.
+                      properties:
+                        at:
+                          format: date-time
+                          type: string
+                        by:
+                          type: string
+                        kind:
+                          description: Kind is a kind of action.
+                          type: string
+                        pool:
+                          type: string
+                        reason:
+                          type: string
+                        until:
+                          format: date-time
+                          type: string
+                      required:
+                      - at
+                      - by
+                      type: object
+                    type: array
                   reason:
                     type: string
                   revision:
@@ -307,6 +334,33 @@ spec:
                     by:
                       description: By is the user name that the API server knows.
                       type: string
+                    passes:
+                      description: Passes holds the pauses that were in force when
+                        a proposal was forced. Any other stops it.
+                      items:
+                        description: Pause stops a scope. Pausing consolidation pauses
+                          empty too.
+                        properties:
+                          at:
+                            format: date-time
+                            type: string
+                          by:
+                            type: string
+                          kind:
+                            description: Kind is a kind of action.
+                            type: string
+                          pool:
+                            type: string
+                          reason:
+                            type: string
+                          until:
+                            format: date-time
+                            type: string
+                        required:
+                        - at
+                        - by
+                        type: object
+                      type: array
                     reason:
                       type: string
                     revision:

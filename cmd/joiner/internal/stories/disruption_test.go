@@ -366,3 +366,52 @@ func TestAReplacementStaysInsideThePoolsLimit(t *testing.T) {
 		}
 	})
 }
+
+func TestAPauseBetweenTheLastCheckAndTheDeletionSparesTheNode(t *testing.T) {
+	story(t, apis.Guarded, func(w *world) {
+		w.oversized()
+		lift := w.Cluster.Intercept(func(r sim.Request) error {
+			if r.Verb == "delete" && r.Resource == "nodeclaims" {
+				return apierrors.NewServiceUnavailable("down")
+			}
+			return nil
+		})
+		w.do(view.Approve{Shown: w.waiting(apis.Consolidation)})
+		w.until("it is about to delete", func(v *view.View) bool {
+			wave := v.Proposals[0].Status.Wave
+			return wave != nil && wave.Stage == apis.Draining
+		})
+		w.do(view.Suspend{})
+		time.Sleep(2 * time.Second)
+		lift()
+		if w.tidy(); sizes(w.View()) != d16 {
+			w.Errorf("got\n%s", describe(w.View()))
+		}
+	})
+}
+
+func TestABlockedRolloutGivesWayToNodesThatFallDueLater(t *testing.T) {
+	story(t, apis.Automatic, func(w *world) {
+		w.only(d4)
+		w.budget("1")
+		w.running("web", "3", 2)
+		w.newImage()
+		p := w.until("the roll-out starts", func(v *view.View) bool { return count(v, view.Booting) == 1 }).Proposals[0]
+		pinned := p.Remove[slices.IndexFunc(p.Remove, func(n apis.Leaving) bool { return n.Node != p.Status.Wave.Nodes[0] })].Node
+		edit(w, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: pinned}}, func(n *corev1.Node) {
+			metav1.SetMetaDataAnnotation(&n.ObjectMeta, karpv1.DoNotDisruptAnnotationKey, "true")
+		})
+		time.Sleep(10 * time.Minute)
+		w.newImage()
+		w.until("the other node is replaced again", func(*view.View) bool { return len(w.Azure.Calls(emulator.CreateVM)) == 4 })
+	})
+}
+
+func TestANodeWithoutAClaimIsNeverProposed(t *testing.T) {
+	story(t, apis.Automatic, func(w *world) {
+		node := w.Azure.SystemNode(7, w.Catalog.Size(d4))
+		node.Labels[karpv1.NodePoolLabelKey] = "default"
+		w.Cluster.Add(sim.ReadyNode(node))
+		w.throughout(time.Hour, "nothing is proposed", func(v *view.View) bool { return len(v.History) == 0 })
+	})
+}

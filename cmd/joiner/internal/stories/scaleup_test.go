@@ -292,3 +292,32 @@ func TestAHugeProposalIsSmallAndTakesFewWrites(t *testing.T) {
 		}
 	})
 }
+
+func TestAnApprovalAboveTheCeilingDoesNotStarveThePool(t *testing.T) {
+	story(t, apis.Guarded, func(w *world) {
+		w.do(view.Configure{CeilingPerHour: new(apis.Price(1))})
+		w.do(view.Inflate{Replicas: 100})
+		w.do(view.Approve{Shown: w.waiting(apis.ScaleUp)})
+		w.throughout(10*time.Minute, "nothing is bought", nothingBought)
+		w.do(view.Inflate{Replicas: 1})
+		w.until("a need under the ceiling is met", func(v *view.View) bool { return ready(v, "inflate") == 1 })
+	})
+}
+
+func TestARefusedClaimIsReportedAndNotRetriedAtOnce(t *testing.T) {
+	story(t, apis.Guarded, func(w *world) {
+		lift := w.Cluster.Intercept(func(r sim.Request) error {
+			if r.Verb == "create" && r.Resource == "nodeclaims" {
+				return apierrors.NewBadRequest("denied by a webhook")
+			}
+			return nil
+		})
+		w.do(view.Inflate{Replicas: 1})
+		time.Sleep(150 * time.Second)
+		if v := w.View(); len(v.History) > 9 || !strings.Contains(v.Pending[0].Reason, "denied by a webhook") {
+			w.Errorf("after %d events:\n%s", len(v.History), describe(v))
+		}
+		lift()
+		w.until("the pod runs", func(v *view.View) bool { return ready(v, "inflate") == 1 })
+	})
+}
