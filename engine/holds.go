@@ -70,8 +70,11 @@ func (e *Engine) leave(ctx context.Context) {
 	if e.cfg.Host != Console || e.cfg.Provider != nil || e.keepsHolds.Load() || !e.placedHolds.Load() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), e.cfg.LeaseDuration)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*e.cfg.LeaseDuration)
 	defer cancel()
+	if companion.Asked(e.watcher.State.Snapshot().Pools) {
+		execute.Sleep(ctx, e.renewEvery()*9/4) // the longest that a standby takes to see the Lease free
+	}
 	if e.resident(ctx) {
 		return
 	}

@@ -156,6 +156,11 @@ func disruptInput(planner *plan.Planner) (in disrupt.Input, ends time.Time) {
 		}
 	}
 	ends = policy.NextChange()
+	for _, n := range snap.Nodes {
+		if n.Pool != "" && n.Claim == nil {
+			in.Held[n.Name] = "it has no NodeClaim, so its VM is not joiner's to remove"
+		}
+	}
 	for _, p := range snap.Proposals {
 		switch {
 		case p.Status.Wave != nil:
