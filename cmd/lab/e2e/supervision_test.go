@@ -17,14 +17,14 @@ import (
 // supervise pauses, resumes and rejects the waiting proposal of a kind, and checks that nothing is bought or removed meanwhile.
 func (l *Lab) supervise(operator User, kind apis.Kind) (rejected apis.Proposal) {
 	l.t.Helper()
-	p := l.proposalIn(kind, apis.Waiting)
+	l.proposalIn(kind, apis.Waiting)
 	operator.Joiner("pause", string(kind), "--reason", "e2e")
 	l.proposalIn(kind, apis.Paused)
 	operator.Joiner("mode", string(kind), "auto")
 	l.claimsStay("in auto mode while paused")
 	operator.Joiner("mode", string(kind), "ask")
 	operator.Joiner("resume", string(kind))
-	p = l.proposalIn(kind, apis.Waiting)
+	p := l.proposalIn(kind, apis.Waiting)
 	operator.Joiner("reject", p.Name)
 	rejected = l.proposalIn(kind, apis.Rejected)
 	l.claimsStay("after the rejection")
