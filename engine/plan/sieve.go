@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/apis/aks"
 	"github.com/joiner-aks/joiner/engine/catalog"
@@ -116,10 +119,17 @@ func (s *sieve) siftPods(groups []*group, needs []selection) {
 		if !seen[key] {
 			seen[key] = true
 			fs, lost := s.compileAll(s.pool, sel), "the pods require "+sel.String()
+			if len(sel) == 1 && len(sel[0]) == 1 && sel[0][0].key == corev1.LabelInstanceTypeStable {
+				lost = "the pods or an operator chose " + sel.String()
+			}
 			s.filter("PodRequirement", lost, func(z *sifted) (places, string) { return fs.of(z.size), lost })
 		}
 	}
 	for _, sel := range needs {
+		// Terms for other pools say nothing about this one.
+		if own := slices.DeleteFunc(slices.Clone(sel), func(term []requirement) bool { return !allowsAll(term, karpv1.NodePoolLabelKey, s.pool.Name) }); len(own) > 0 {
+			sel = own
+		}
 		if len(sel) != 1 {
 			require(sel)
 			continue

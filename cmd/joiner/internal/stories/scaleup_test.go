@@ -123,6 +123,9 @@ func TestTheOperatorPicksAnotherSize(t *testing.T) {
 		}
 		w.do(view.Choose{ID: p.ID, Pin: apis.Pin{InstanceType: d8}})
 		v := w.until("it shows the new price", func(v *view.View) bool { return v.Proposals[0].PricePerHour == 0.344 })
+		if lost := v.Proposals[0].Launch[0].Ranked[1].Lost; !strings.Contains(lost, "operator chose") {
+			w.Errorf("the runner-up lost because %q", lost)
+		}
 		w.do(view.Approve{Shown: v.Proposals[0]})
 		w.until("that size runs the pod", func(v *view.View) bool { return ready(v, "inflate") == 1 && sizes(v) == d8 })
 	})

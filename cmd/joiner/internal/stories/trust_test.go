@@ -3,6 +3,7 @@ package stories
 import (
 	"encoding/json"
 	"errors"
+	"maps"
 	"strings"
 	"testing"
 	"time"
@@ -156,5 +157,26 @@ func TestTheBootstrapTokenAppearsNowhere(t *testing.T) {
 		if strings.Contains(all, secret) {
 			w.Error("the token is in a log, an Event, a View or a stored object")
 		}
+	})
+}
+
+func TestTakingOverFromAStoppedKarpenterReplacesNoNode(t *testing.T) {
+	story(t, apis.Automatic, func(w *world) {
+		w.only(d4)
+		old := claims(w.running("web", "3", 3))
+		w.stop()
+		for _, n := range old {
+			vm, _ := w.Azure.VM(n.Name)
+			w.Azure.Seed(emulator.Seed{Claim: n.Claim, Pool: n.Pool, Offering: vm.Offering, Maker: emulator.Karpenter})
+			edit(w, &karpv1.NodeClaim{ObjectMeta: metav1.ObjectMeta{Name: n.Claim}}, func(c *karpv1.NodeClaim) {
+				own := func(key, _ string) bool { return strings.HasPrefix(key, "joiner.sh/") }
+				maps.DeleteFunc(c.Labels, own)
+				maps.DeleteFunc(c.Annotations, own)
+			})
+		}
+		w.start()
+		w.throughout(time.Hour, "every node stays", func(v *view.View) bool { return len(v.Proposals) == 0 && count(v, view.Ready) == 3 })
+		w.scale("web", 0)
+		w.until("Karpenter's VMs go with their claims", func(*view.View) bool { return len(w.Azure.VMs()) == 0 })
 	})
 }
