@@ -69,4 +69,4 @@ dist: ## Write archives and checksums for every platform to dist/
 	$(GORELEASER) release --snapshot --clean --parallelism 1
 
 dist-local: ## The same for this machine alone
-	ONLY_OS=$$(go env GOOS) ONLY_ARCH=$$(go env GOARCH) $(GORELEASER) release --snapshot --clean
+	ONLY=$$(go env GOOS)_$$(go env GOARCH) $(GORELEASER) release --snapshot --clean
