@@ -17,16 +17,29 @@ import (
 	"github.com/joiner-aks/joiner/cmd/lab/rig"
 )
 
+// installChart lints and renders the chart, has the API server validate all of it, and applies
+// everything but the Deployment, whose pods have no image to run.
+func (l *Lab) installChart(values ...string) {
+	l.t.Helper()
+	helm, err := controlplane.Helm()
+	l.Must(err)
+	root, err := controlplane.Root()
+	l.Must(err)
+	admin := l.As(controlplane.Admin)
+	chart := append([]string{filepath.Join(root, "deploy", "chart"), "--set=azure.clientId=00000000-0000-0000-0000-000000000000"}, values...)
+	admin.succeed(helm, append([]string{"lint", "--strict"}, chart...))
+	rendered := admin.succeed(helm, append([]string{"template", "--namespace=kube-system", "--kube-version=1.34.0", "joiner"}, chart...))
+	file := filepath.Join(l.t.TempDir(), "chart.yaml")
+	l.Must(os.WriteFile(file, []byte(rendered), 0o600))
+	admin.Kubectl("apply", "--validate=strict", "--namespace=kube-system", "-f", file)
+	admin.Kubectl("delete", "deployment", "joiner", "--namespace=kube-system")
+}
+
 // The engine runs as the chart's service account, and a person with the chart's operator role approves.
 func TestAzureChartsRolesSufficeToScaleUpDriftAndScaleDown(t *testing.T) {
 	l := Start(t, rig.Options{Options: controlplane.Options{Audit: true, Users: []string{"operator", "viewer"}}})
-	chart, err := filepath.Abs(filepath.Join("..", "..", "..", "deploy", "chart"))
-	l.Must(err)
-	admin, values := l.As(controlplane.Admin), "--set=azure.clientId=emulated,webhook.secretName=hook"
-	admin.succeed("helm", []string{"lint", "--strict", chart, values})
-	rendered := filepath.Join(t.TempDir(), "chart.yaml")
-	l.Must(os.WriteFile(rendered, []byte(admin.succeed("helm", []string{"template", "joiner", chart, "--namespace=kube-system", values})), 0o600))
-	admin.Kubectl("apply", "--validate=strict", "-f", rendered)
+	admin := l.As(controlplane.Admin)
+	l.installChart("--set=webhook.secretName=hook")
 	l.Must(errors.Join(l.Grant(t.Context(), "operator", "joiner-operator"), l.Grant(t.Context(), "viewer", "joiner-viewer")))
 	account, err := l.ServiceAccount(t.Context(), "kube-system", "joiner")
 	l.Must(err)

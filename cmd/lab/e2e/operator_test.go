@@ -5,9 +5,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -15,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/joiner-aks/joiner/cmd/lab/controlplane"
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/view"
 )
@@ -96,25 +92,4 @@ func (u User) decided() (decisions []string) {
 		decisions = append(decisions, strings.Join(strings.Fields(fmt.Sprint(e.By, " ", e.Action, " ", e.Kind)), " "))
 	}
 	return decisions
-}
-
-// installChart lints and renders the chart, has the API server validate all of it, and applies
-// everything but the Deployment, whose pods have no image to run.
-func (l *Lab) installChart() {
-	l.t.Helper()
-	helm, err := controlplane.Helm()
-	l.Must(err)
-	root, err := controlplane.Root()
-	l.Must(err)
-	chart, values := filepath.Join(root, "deploy", "chart"), "--set=azure.clientId=00000000-0000-0000-0000-000000000000"
-	if out, err := exec.Command(helm, "lint", "--strict", chart, values).CombinedOutput(); err != nil {
-		l.t.Fatalf("helm lint: %v\n%s", err, out)
-	}
-	rendered, err := exec.Command(helm, "template", "joiner", chart, "--namespace=kube-system", "--kube-version=1.34.0", values).Output()
-	l.Must(err)
-	file := filepath.Join(l.t.TempDir(), "chart.yaml")
-	l.Must(os.WriteFile(file, rendered, 0o600))
-	admin := l.As(controlplane.Admin)
-	admin.Kubectl("apply", "--validate=strict", "--namespace=kube-system", "-f", file)
-	admin.Kubectl("delete", "deployment", "joiner", "--namespace=kube-system")
 }
