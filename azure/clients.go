@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/joiner-aks/joiner/engine/catalog"
+	"github.com/joiner-aks/joiner/engine/timing"
 )
 
 // How often things are read again.
@@ -83,7 +84,7 @@ func (c *Clients) run(ctx context.Context, refreshCluster func(context.Context) 
 }
 
 func (c *Clients) repeat(ctx context.Context, wait, every time.Duration, refresh func(context.Context) error) {
-	for sleep(ctx, wait) == nil {
+	for timing.Sleep(ctx, wait) == nil {
 		wait = every
 		if err := refresh(ctx); err != nil && ctx.Err() == nil {
 			c.log.Warn("Keeping the last good data from Azure", "err", err)

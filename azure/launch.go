@@ -15,6 +15,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/apis/aks"
 	"github.com/joiner-aks/joiner/engine/catalog"
 	"github.com/joiner-aks/joiner/engine/cloud"
+	"github.com/joiner-aks/joiner/engine/timing"
 )
 
 // launch is everything that one node is made from.
@@ -78,7 +79,7 @@ func (p *Provider) settled(ctx context.Context, claim string) (*machine, error) 
 		if err != nil || m.state != stateCreating {
 			return m, err
 		}
-		if err := cmp.Or(sleep(ctx, wait), p.throttle.polls.Wait(ctx)); err != nil {
+		if err := cmp.Or(timing.Sleep(ctx, wait), p.throttle.polls.Wait(ctx)); err != nil {
 			return nil, err
 		}
 	}

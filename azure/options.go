@@ -56,11 +56,14 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringToStringVar(&o.Set, "azure-set", nil, "override a discovered setting, as `name=value`; joiner doctor --settings lists them")
 }
 
+// IsLoopback reports whether host is one on which an emulator, or the API server behind it, may listen.
+func IsLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+
 // Validate checks what a user typed.
 func (o *Options) Validate() error {
 	if o.Emulator != "" {
 		u, err := url.Parse(o.Emulator)
-		if err != nil || u.Scheme != "http" || u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback() {
+		if err != nil || u.Scheme != "http" || !IsLoopback(u.Hostname()) {
 			return fmt.Errorf("--emulator %q is not a loopback address such as http://127.0.0.1:8443", o.Emulator)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
 	"github.com/joiner-aks/joiner/engine/catalog"
+	"github.com/joiner-aks/joiner/engine/timing"
 )
 
 const (
@@ -63,7 +64,7 @@ func (c *Clients) followQuota(ctx context.Context) {
 			wait = quotaRefresh
 		}
 		c.refreshQuota(ctx)
-		_ = sleep(ctx, quotaGap) // the select notices the end
+		_ = timing.Sleep(ctx, quotaGap) // the select notices the end
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+
+	"github.com/joiner-aks/joiner/engine/timing"
 )
 
 // slowestPoll stays inside the refill of Azure's buckets for one operation and for one VM.
@@ -21,7 +23,7 @@ func await[T any](ctx context.Context, t *throttle, poller *runtime.Poller[T], e
 	defer t.polling.Add(-1)
 	for start := time.Now(); !poller.Done(); {
 		crowd := time.Duration(t.polling.Load()) * 25 * time.Millisecond
-		if err := sleep(ctx, min(max(500*time.Millisecond, time.Since(start)/10, crowd), slowestPoll)); err != nil {
+		if err := timing.Sleep(ctx, min(max(500*time.Millisecond, time.Since(start)/10, crowd), slowestPoll)); err != nil {
 			return err
 		}
 		if err := t.polls.Wait(ctx); err != nil {

@@ -13,6 +13,8 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"golang.org/x/time/rate"
+
+	"github.com/joiner-aks/joiner/engine/timing"
 )
 
 // throttle keeps all clients together inside Azure's token buckets, and stops them all after a 429.
@@ -78,7 +80,7 @@ func (t *throttle) Do(req *policy.Request) (*http.Response, error) {
 
 func (t *throttle) admit(ctx context.Context, r *http.Request) error {
 	for {
-		if err := sleep(ctx, t.paused()); err != nil {
+		if err := timing.Sleep(ctx, t.paused()); err != nil {
 			return err
 		}
 		for _, bucket := range t.bucketsOf(r) {
@@ -117,14 +119,4 @@ func retryAfter(resp *http.Response) time.Duration {
 	}
 	seconds, _ := strconv.Atoi(text)
 	return time.Duration(max(0, seconds)) * time.Second
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-ctx.Done():
-		case <-time.After(d):
-		}
-	}
-	return ctx.Err()
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/execute"
 	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/plan"
+	"github.com/joiner-aks/joiner/engine/timing"
 )
 
 // pacer decides when a costly pass is worth repeating: when its input has changed or a time has
@@ -63,14 +64,14 @@ func (e *Engine) follow(ctx context.Context, pause time.Duration, step func(*clu
 			return
 		}
 		again := step(snap, e.cfg.Catalog.Learn(snap))
-		if !execute.Sleep(ctx, pause) {
+		if timing.Sleep(ctx, pause) != nil {
 			return
 		}
 		select {
 		case <-ctx.Done():
 		case <-changed:
 		case <-repriced:
-		case <-execute.At(again):
+		case <-timing.At(again):
 		}
 	}
 }

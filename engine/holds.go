@@ -18,6 +18,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/execute"
 	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/report"
+	"github.com/joiner-aks/joiner/engine/timing"
 )
 
 // asking says what this process does about ask mode. One that could raise no proposal places no hold for it.
@@ -53,13 +54,13 @@ func (e *Engine) keepHolds(ctx context.Context) {
 		if e.holdProblem.Swap(problem) != problem {
 			e.refresh()
 		}
-		if !execute.Sleep(ctx, pause) {
+		if timing.Sleep(ctx, pause) != nil {
 			return
 		}
 		select {
 		case <-ctx.Done():
 		case <-changed:
-		case <-execute.At(again):
+		case <-timing.At(again):
 		}
 	}
 }
@@ -73,7 +74,7 @@ func (e *Engine) leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*e.cfg.LeaseDuration)
 	defer cancel()
 	if companion.Asked(e.watcher.State.Snapshot().Pools) {
-		execute.Sleep(ctx, e.renewEvery()*9/4) // the longest that a standby takes to see the Lease free
+		_ = timing.Sleep(ctx, e.renewEvery()*9/4) // the longest that a standby takes to see the Lease free
 	}
 	if e.resident(ctx) {
 		return
@@ -110,7 +111,7 @@ func (e *Engine) settleHolds(ctx context.Context, resumed bool) error {
 	err := companion.Apply(ctx, e.watcher, e.asking())
 	if apierrors.IsForbidden(err) && e.resident(ctx) {
 		// An operator may have the right to decide and no more. The Lease holder then patches the pools.
-		for end := time.Now().Add(5 * time.Second); err != nil && time.Now().Before(end) && execute.Sleep(ctx, 250*time.Millisecond); {
+		for end := time.Now().Add(5 * time.Second); err != nil && time.Now().Before(end) && timing.Sleep(ctx, 250*time.Millisecond) == nil; {
 			err = companion.Apply(ctx, e.watcher, e.asking())
 		}
 	} else if resumed && e.asking() == companion.LeaveAsked && companion.Asked(e.watcher.State.Snapshot().Pools) && !e.resident(ctx) {
@@ -146,7 +147,7 @@ func (e *Engine) liveHolder(ctx context.Context) string {
 		case !first.Equal(lease.Spec.RenewTime.Time):
 			return *lease.Spec.HolderIdentity
 		}
-		execute.Sleep(ctx, e.renewEvery()/8)
+		_ = timing.Sleep(ctx, e.renewEvery()/8)
 	}
 	return ""
 }

@@ -14,9 +14,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/joiner-aks/joiner/engine/execute"
 	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/install"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 // MostInflated bounds the inflate Deployment at the most pods that Kubernetes supports.
@@ -34,14 +34,14 @@ func (e *Engine) inflate(ctx context.Context, replicas int) (string, error) {
 		if err := e.await(ctx, "nodepools"); err != nil {
 			return "", err
 		}
-		return "created " + name + " with " + execute.Count(replicas, "replica"), e.watcher.Create(ctx, e.newInflate(replicas))
+		return "created " + name + " with " + words.Count(replicas, "replica"), e.watcher.Create(ctx, e.newInflate(replicas))
 	case err != nil:
 		return "", err
 	case replicas == 0 && install.Owns(d):
 		return "deleted " + name, e.watcher.Delete(ctx, d, client.Preconditions{UID: &d.UID})
 	}
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas))
-	return "scaled " + name + " to " + execute.Count(replicas, "replica"), e.watcher.Patch(ctx, d, patch)
+	return "scaled " + name + " to " + words.Count(replicas, "replica"), e.watcher.Patch(ctx, d, patch)
 }
 
 // newInflate makes pods that do nothing and fit only on the nodes of a NodePool.

@@ -19,6 +19,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/events"
 	"github.com/joiner-aks/joiner/engine/execute"
 	"github.com/joiner-aks/joiner/engine/lifecycle"
+	"github.com/joiner-aks/joiner/engine/timing"
 	"github.com/joiner-aks/joiner/engine/view"
 )
 
@@ -38,7 +39,7 @@ func (e *Engine) contend(ctx context.Context) {
 		if err := e.term(ctx, identity); err != nil {
 			e.cfg.Log.Error("cannot contend for the Lease", "error", err)
 		}
-		if !execute.Sleep(ctx, time.Second) {
+		if timing.Sleep(ctx, time.Second) != nil {
 			return
 		}
 	}
@@ -63,7 +64,7 @@ func (e *Engine) until(ctx context.Context, holds func(*cluster.Snapshot) bool) 
 		if holds(e.watcher.State.Snapshot()) {
 			return ctx.Err()
 		}
-		if !execute.Sleep(ctx, 100*time.Millisecond) {
+		if timing.Sleep(ctx, 100*time.Millisecond) != nil {
 			return ctx.Err()
 		}
 		select {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/joiner-aks/joiner/engine/execute"
 	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/report"
+	"github.com/joiner-aks/joiner/engine/timing"
 	"github.com/joiner-aks/joiner/engine/view"
 )
 
@@ -81,7 +81,7 @@ func (e *Engine) publish(ctx context.Context) {
 		if v.Banner.Loading && e.cfg.Host == Command {
 			pause = min(10*time.Since(began), 50*time.Millisecond) + time.Millisecond
 		}
-		if !execute.Sleep(ctx, pause) {
+		if timing.Sleep(ctx, pause) != nil {
 			return
 		}
 		select {
@@ -90,7 +90,7 @@ func (e *Engine) publish(ctx context.Context) {
 		case <-foreseen:
 		case <-repriced:
 		case <-e.nudge:
-		case <-execute.At(again):
+		case <-timing.At(again):
 		}
 	}
 }

@@ -60,7 +60,7 @@ func nodeFigures(b *view.Banner) line {
 	case b.Estimated:
 		cost = "~" + cost
 	}
-	return cat(text(plain, count(b.Nodes, "node")), gap(2), text(bold, cost))
+	return cat(text(plain, view.Count(b.Nodes, "node")), gap(2), text(bold, cost))
 }
 
 // alarms are the states that must never be forgotten, a line or two each.
@@ -77,10 +77,10 @@ func alarms(b *view.Banner, width int) (out []line) {
 		alarm(warn, "PAUSED", pauses(b.Pauses))
 	}
 	if b.Pending > 0 && slices.ContainsFunc(b.Pauses, func(p view.Pause) bool { return p.Kind == "" || p.Kind == view.ScaleUp }) {
-		alarm(bad, "WAITING", fmt.Sprintf("%s for %s while scale-up is paused; p resumes", count(b.Pending, "pod"), age(b.PendingSince)))
+		alarm(bad, "WAITING", fmt.Sprintf("%s for %s while scale-up is paused; p resumes", view.Count(b.Pending, "pod"), age(b.PendingSince)))
 	}
 	if len(b.Holds) > 0 {
-		alarm(warn, "HOLDING", some(b.Holds, 2))
+		alarm(warn, "HOLDING", view.Some(b.Holds, 2))
 	}
 	if len(b.Forbidden) > 0 {
 		alarm(warn, "FORBIDDEN", "cannot list "+strings.Join(b.Forbidden, ", "))
@@ -96,7 +96,7 @@ func pauses(all []view.Pause) string {
 	for i, p := range all {
 		scopes[i] = scope(p.Scope)
 	}
-	return some(scopes, 3)
+	return view.Some(scopes, 3)
 }
 
 func pause(p view.Pause) string {

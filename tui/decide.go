@@ -171,7 +171,7 @@ func named(shown []*view.Proposal) string {
 	if len(shown) == 1 {
 		return fmt.Sprintf("%s (%s, revision %d)", shown[0].ID, shown[0].Kind, shown[0].Revision)
 	}
-	return count(len(shown), "proposal")
+	return view.Count(len(shown), "proposal")
 }
 
 // unmark clears the marks once they have been acted on.

@@ -82,7 +82,7 @@ func (m *model) forceNodes(targets []subject) *dialog {
 		}
 		return text(dim, "move the pods to wherever is cheapest")
 	}
-	return m.forcing(&dialog{title: "Force out " + some(names, 2), fields: []*field{how, surge}}, func() (view.Force, error) {
+	return m.forcing(&dialog{title: "Force out " + view.Some(names, 2), fields: []*field{how, surge}}, func() (view.Force, error) {
 		f := view.Force{Kind: view.Consolidation, Request: view.Request{Nodes: names}, SurgeFirst: surge.value == "yes"}
 		if how.value == "replace" {
 			f.Kind = view.Replacement

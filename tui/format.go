@@ -33,13 +33,6 @@ func clock(t time.Time) string {
 	return t.Local().Format(time.TimeOnly)
 }
 
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
-}
-
 func number(n int) line { return text(plain, strconv.Itoa(n)) }
 
 func cores(milli int64) string {
@@ -64,13 +57,6 @@ func requests(r view.Resources) string {
 		words += fmt.Sprintf(", %d %s", a.Value, a.Name)
 	}
 	return words
-}
-
-func percent(part, whole int64) int {
-	if whole <= 0 {
-		return 0
-	}
-	return int(math.Round(float64(part) * 100 / float64(whole)))
 }
 
 // price never shows an unknown price as zero.
@@ -206,12 +192,4 @@ func prose(name string, s style, words string, width int) []line {
 		return nil
 	}
 	return wrap(label(name), s, words, width)
-}
-
-// some lists the first few names, and counts the rest.
-func some(names []string, most int) string {
-	if len(names) <= most {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 }

@@ -56,5 +56,5 @@ func describeEvent(e *view.Event, width int) []line {
 		prose("Why", plain, e.Why, width),
 		fact("By", text(plain, e.By)),
 		fact("Proposal", dotted(text(accent, e.ID), text(dim, string(e.Kind)))),
-		prose("Nodes", plain, some(e.Nodes, 50), width))
+		prose("Nodes", plain, view.Some(e.Nodes, 50), width))
 }

@@ -107,7 +107,7 @@ func (nm *nodeMap) tiles(width, room, current int) (out []line, legend line) {
 			for _, n := range rows[s.from:s.to] {
 				cost += n.PricePerHour
 			}
-			out = append(out, dotted(text(bold, nm.group(rows[s.from])), text(dim, count(s.to-s.from, "node")), price(cost).in(dim)))
+			out = append(out, dotted(text(bold, nm.group(rows[s.from])), text(dim, view.Count(s.to-s.from, "node")), price(cost).in(dim)))
 			continue
 		}
 		block := make([]line, lines)
@@ -167,7 +167,7 @@ func (nm *nodeMap) bigTile(block []line, n *view.Node, current bool) {
 	side := func(name string, pct int) line {
 		return cat(text(edge, box[3]), text(dim, name), bar(s, pct, inner-9), textf(plain, " %3d%%", pct).fit(5), text(edge, box[3]), gap(1))
 	}
-	foot := spaced(text(dim, shortSize(n.InstanceType)), text(dim, count(len(n.Pods), "pod")))
+	foot := spaced(text(dim, shortSize(n.InstanceType)), text(dim, view.Count(len(n.Pods), "pod")))
 	if n.Status != view.Ready {
 		foot = spaced(text(dim, shortSize(n.InstanceType)), text(s, string(n.Status)))
 	}

@@ -26,8 +26,8 @@ func status(n *view.Node) line {
 	return text(s, sign+" "+string(n.Status))
 }
 
-func cpuPercent(n *view.Node) int    { return percent(n.Requested.MilliCPU, n.Allocatable.MilliCPU) }
-func memoryPercent(n *view.Node) int { return percent(n.Requested.Memory, n.Allocatable.Memory) }
+func cpuPercent(n *view.Node) int    { return view.Percent(n.Requested.MilliCPU, n.Allocatable.MilliCPU) }
+func memoryPercent(n *view.Node) int { return view.Percent(n.Requested.Memory, n.Allocatable.Memory) }
 
 func poolOf(n *view.Node) string {
 	if n.Pool != "" {
@@ -186,5 +186,5 @@ func describeNode(n *view.Node, width int) []line {
 		rows = append(rows, []line{text(plain, p.ID()).squeeze(w - 40), podStatus(p), text(plain, requests(p.Requests)),
 			dotted(text(dim, unless(!p.Daemon(), "DaemonSet")), protection(p))})
 	}
-	return sideBySide(facts, append([]line{heading(count(len(pods), "pod"), w)}, grid(rows)...), width)
+	return sideBySide(facts, append([]line{heading(view.Count(len(pods), "pod"), w)}, grid(rows)...), width)
 }

@@ -107,7 +107,7 @@ func (o overview) draw(m *model, width, height int) []line {
 	case len(v.Pending) > 0:
 		out = append(out, cat(gap(gutter), text(plain, "Nothing to decide yet.")))
 		for _, p := range v.Pending[:min(len(v.Pending), 3)] {
-			out = append(out, cat(gap(gutter), text(warn, "○ "), dotted(textf(plain, "%s of %s", count(p.Count, "pod"), p.Workload), text(dim, p.Reason))))
+			out = append(out, cat(gap(gutter), text(warn, "○ "), dotted(textf(plain, "%s of %s", view.Count(p.Count, "pod"), p.Workload), text(dim, p.Reason))))
 		}
 	default:
 		out = append(out, cat(gap(gutter), text(good|bold, "✓ Nothing needs you.")))

@@ -60,7 +60,7 @@ func describePending(v *view.View, p *view.Pending, width int) []line {
 		reason = bad
 	}
 	out := slices.Concat(
-		fact("Waiting", textf(plain, "%s of %s, for %s", count(p.Count, "pod"), p.Workload, age(p.Since))),
+		fact("Waiting", textf(plain, "%s of %s, for %s", view.Count(p.Count, "pod"), p.Workload, age(p.Since))),
 		prose("Reason", reason, p.Reason, width),
 		fact("Each asks", text(plain, requests(p.Requests))))
 	for _, ref := range p.ServedBy[:min(len(p.ServedBy), 8)] {

@@ -114,13 +114,13 @@ func progress(v *view.View, p *view.Proposal, width int) (out []line) {
 		}
 	}
 	if total := len(p.Remove); total > 1 {
-		steps = append(steps, cat(bar(good, percent(int64(len(p.Status.Removed)), int64(total)), 10), textf(plain, " %d of %d gone", len(p.Status.Removed), total)))
+		steps = append(steps, cat(bar(good, view.Percent(int64(len(p.Status.Removed)), int64(total)), 10), textf(plain, " %d of %d gone", len(p.Status.Removed), total)))
 	}
 	out = slices.Concat(fact("Progress", join(gap(2), steps...)), prose("", plain, p.Status.Message, width))
 	var rows [][]line
 	for _, name := range slices.Concat(wave.Claims[:min(len(wave.Claims), 4)], wave.Nodes[:min(len(wave.Nodes), 4)]) {
 		if n := nodeNamed(v, name); n != nil {
-			rows = append(rows, []line{gap(labelWidth - 2), text(plain, n.Name), status(n), gauge(cpuPercent(n), 8), text(dim, count(len(n.Pods), "pod"))})
+			rows = append(rows, []line{gap(labelWidth - 2), text(plain, n.Name), status(n), gauge(cpuPercent(n), 8), text(dim, view.Count(len(n.Pods), "pod"))})
 		}
 	}
 	return append(out, grid(rows)...)
@@ -138,7 +138,7 @@ func picture(v *view.View, c *view.Change, width, most int) []line {
 		}
 		before = append(before, []line{
 			spaced(text(bad|bold, "-"), text(plain, n.Node).squeeze(leftWidth-8), fill),
-			cat(gap(2), spaced(text(dim, shortSize(n.InstanceType)), text(dim, count(n.Pods, "pod")), price(n.PricePerHour).in(dim)))})
+			cat(gap(2), spaced(text(dim, shortSize(n.InstanceType)), text(dim, view.Count(n.Pods, "pod")), price(n.PricePerHour).in(dim)))})
 	}
 	waiting, arriving := tally{}, tally{}
 	for _, move := range c.Moves {
@@ -150,7 +150,7 @@ func picture(v *view.View, c *view.Change, width, most int) []line {
 		}
 	}
 	for _, name := range waiting.names {
-		before = append(before, []line{spaced(text(warn, "○"), text(plain, name).squeeze(leftWidth-11), text(dim, count(waiting.counts[name], "pod")))})
+		before = append(before, []line{spaced(text(warn, "○"), text(plain, name).squeeze(leftWidth-11), text(dim, view.Count(waiting.counts[name], "pod")))})
 	}
 	for _, l := range c.Launch[:min(len(c.Launch), most+1)] {
 		after = append(after, []line{
@@ -159,7 +159,7 @@ func picture(v *view.View, c *view.Change, width, most int) []line {
 				text(dim, " mem "), bar(good, l.MemoryPercent, 5), textf(plain, " %d%% ", l.MemoryPercent), price(l.PricePerHour).in(dim))})
 	}
 	for _, name := range arriving.names {
-		after = append(after, []line{spaced(text(accent, "●"), text(plain, name).squeeze(width-leftWidth-arrow-18), text(dim, "takes "+count(arriving.counts[name], "pod")))})
+		after = append(after, []line{spaced(text(accent, "●"), text(plain, name).squeeze(width-leftWidth-arrow-18), text(dim, "takes "+view.Count(arriving.counts[name], "pod")))})
 	}
 	side := func(title string, entries [][]line, total int, none string) []line {
 		out := slices.Concat([]line{text(dim, title)}, slices.Concat(entries[:min(len(entries), most)]...))
@@ -196,11 +196,11 @@ func (t *tally) add(name string, n int) {
 
 // bill says what a change does to pods and to cost, at best and at worst.
 func bill(c *view.Change, width int) []line {
-	pods := count(c.Pods, "pod") + " placed, none moved"
+	pods := view.Count(c.Pods, "pod") + " placed, none moved"
 	if c.Pods == 0 {
 		pods = "no pod moved"
 	} else if len(c.Remove) > 0 {
-		pods = count(c.Pods, "pod") + " moved"
+		pods = view.Count(c.Pods, "pod") + " moved"
 	}
 	cost := costChange(c).with(bold)
 	if delta, known := net(c); known && delta != 0 {
@@ -215,7 +215,7 @@ func bill(c *view.Change, width int) []line {
 
 func risks(c *view.Change, width int) (out []line) {
 	if len(c.Dark) > 0 {
-		out = prose("Outage", bad|bold, "every replica goes down at once: "+some(c.Dark, 4), width)
+		out = prose("Outage", bad|bold, "every replica goes down at once: "+view.Some(c.Dark, 4), width)
 	}
 	for _, risk := range c.Risks {
 		out = append(out, prose("Risk", warn, risk, width)...)
@@ -253,7 +253,7 @@ func rivals(l *view.Launch, width int) (out []line) {
 		out = append(out, heading("Sizes left after each test", width))
 		most := slices.MaxFunc(l.Funnel, by(func(s view.FunnelStep) int { return s.Left })).Left
 		for _, step := range l.Funnel {
-			lead := cat(number(step.Left).right(5), gap(1), bar(accent, percent(int64(step.Left), int64(most)), 10), gap(1))
+			lead := cat(number(step.Left).right(5), gap(1), bar(accent, view.Percent(int64(step.Left), int64(most)), 10), gap(1))
 			out = append(out, wrap(lead, plain, cmp.Or(step.Detail, step.Reason), width)...)
 		}
 	}

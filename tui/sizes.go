@@ -95,10 +95,10 @@ func describeSize(s *view.Size, width int) (out []line) {
 	}
 	out = append(out, fact("Price", dotted(cost("on-demand", s.OnDemand), cost("spot", s.Spot)))...)
 	if q := s.Quota; q != nil {
-		out = append(out, fact("Quota", cat(limitGauge(percent(int64(q.Used), int64(q.Limit)), 10), textf(dim, "  %d of %d vCPUs in %s", q.Used, q.Limit, q.Name)))...)
+		out = append(out, fact("Quota", cat(limitGauge(view.Percent(int64(q.Used), int64(q.Limit)), 10), textf(dim, "  %d of %d vCPUs in %s", q.Used, q.Limit, q.Name)))...)
 	}
 	return slices.Concat(out,
-		fact("Has", dotted(text(plain, count(s.VCPUs, "vCPU")), gib(s.MemoryGiB), text(plain, unless(s.GPUs == 0, count(s.GPUs, "GPU"))), text(plain, s.Arch))),
+		fact("Has", dotted(text(plain, view.Count(s.VCPUs, "vCPU")), gib(s.MemoryGiB), text(plain, unless(s.GPUs == 0, view.Count(s.GPUs, "GPU"))), text(plain, s.Arch))),
 		prose("Zones", plain, strings.Join(s.Zones, ", "), width))
 }
 

@@ -136,7 +136,7 @@ func (m *model) leave(title, verb string, then func() tea.Cmd) tea.Cmd {
 	d := &dialog{title: title, verb: verb, leaving: true, then: then,
 		body: func(width int) []line {
 			return slices.Concat(prose("Leaving", warn|bold, b.Leaving, width), holds(&b, width),
-				prose("Inflate", plain, unless(!inflated, "still has "+count(m.replicas(), "replica")+", whose nodes cost money"), width))
+				prose("Inflate", plain, unless(!inflated, "still has "+view.Count(m.replicas(), "replica")+", whose nodes cost money"), width))
 		},
 		intents: func() (intents []view.Intent, _ error) {
 			if inflated && cleanUp.value == "clean up" {

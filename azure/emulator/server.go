@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/joiner-aks/joiner/engine/apis"
+	"github.com/joiner-aks/joiner/engine/timing"
 )
 
 // URL is the address to give a client that uses an Emulator as its transport. Nothing listens there.
@@ -156,13 +157,7 @@ func (e *Emulator) serve(w http.ResponseWriter, hr *http.Request, op Op, action 
 	e.mu.Lock()
 	latency := e.timing.Request
 	e.mu.Unlock()
-	if latency > 0 {
-		select {
-		case <-hr.Context().Done():
-		case <-time.After(latency):
-		}
-	}
-	if hr.Context().Err() != nil {
+	if timing.Sleep(hr.Context(), latency) != nil {
 		return
 	}
 	body := e.answer(w.Header(), r, action, h)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"time"
 
@@ -109,7 +108,7 @@ func improvePrices(ctx context.Context, options azure.Options) {
 
 func onLoopback(address string) bool {
 	u, err := url.Parse(address)
-	return err == nil && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
+	return err == nil && azure.IsLoopback(u.Hostname())
 }
 
 // checkLead decides whether to lead, before any Azure credential is asked for.

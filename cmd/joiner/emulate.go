@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/joiner-aks/joiner/azure"
 	"github.com/joiner-aks/joiner/cmd/joiner/internal/sandbox"
 )
 
@@ -51,7 +52,7 @@ that is not on loopback or has real nodes. Beside Azure's APIs it serves:
 
 // config checks the flags and returns the connection that they name, without using it.
 func (f emulateFlags) config() (*rest.Config, error) {
-	if host, _, err := net.SplitHostPort(f.listen); err != nil || !isLoopback(host) {
+	if host, _, err := net.SplitHostPort(f.listen); err != nil || !azure.IsLoopback(host) {
 		return nil, usagef("--listen %q is not a loopback address with a port, such as 127.0.0.1:8089", f.listen)
 	}
 	if f.bootTime <= 0 || f.heartbeat <= 0 {
@@ -64,13 +65,11 @@ func (f emulateFlags) config() (*rest.Config, error) {
 	if err != nil {
 		return nil, usagef("cannot use the kubeconfig: %w", err)
 	}
-	if server, _, err := rest.DefaultServerUrlFor(cfg); err != nil || !isLoopback(server.Hostname()) || cfg.Proxy != nil {
+	if server, _, err := rest.DefaultServerUrlFor(cfg); err != nil || !azure.IsLoopback(server.Hostname()) || cfg.Proxy != nil {
 		return nil, usagef("the API server %s is not on loopback, or is behind a proxy\nThe emulator adds fake nodes, so it works only on a control plane such as that of `make lab`", cfg.Host)
 	}
 	return cfg, nil
 }
-
-func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
 func emulate(ctx context.Context, out io.Writer, flags emulateFlags) error {
 	cfg, err := flags.config()

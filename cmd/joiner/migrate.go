@@ -12,11 +12,12 @@ import (
 
 	"github.com/joiner-aks/joiner/engine"
 	"github.com/joiner-aks/joiner/engine/apis"
-	"github.com/joiner-aks/joiner/engine/execute"
 	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/migrate"
 	"github.com/joiner-aks/joiner/engine/plan"
+	"github.com/joiner-aks/joiner/engine/timing"
 	"github.com/joiner-aks/joiner/engine/view"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 const (
@@ -124,7 +125,7 @@ func (m *migration) group(ctx context.Context) (*migrate.Group, *plan.Planner, e
 // awaitGuards surveys the group once no PodDisruptionBudget is merely recovering, as it is just after a stop.
 func (m *migration) awaitGuards(ctx context.Context) (g *migrate.Group, planner *plan.Planner, survey migrate.Survey, err error) {
 	var told string
-	for end := time.Now().Add(migratePatience); ; execute.Sleep(ctx, time.Second) {
+	for end := time.Now().Add(migratePatience); ; _ = timing.Sleep(ctx, time.Second) {
 		if g, planner, err = m.group(ctx); err != nil {
 			return nil, nil, survey, err
 		}
@@ -221,7 +222,7 @@ func (m *migration) conclude(ctx context.Context, g *migrate.Group, p *view.Prop
 		})
 	}
 	if left := len(survey.Moving) + len(survey.Staying); failure == nil && left > 0 {
-		failure = fmt.Errorf("agent pool %s still has %s to drain", g.Name, execute.Count(left, "node"))
+		failure = fmt.Errorf("agent pool %s still has %s to drain", g.Name, words.Count(left, "node"))
 	}
 	return errors.Join(m.showResult(g, survey, p, failure), failure)
 }

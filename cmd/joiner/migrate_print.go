@@ -9,9 +9,9 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/apis"
-	"github.com/joiner-aks/joiner/engine/execute"
 	"github.com/joiner-aks/joiner/engine/migrate"
 	"github.com/joiner-aks/joiner/engine/view"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 // migrateStep is one line of `joiner migrate -o json`.
@@ -53,7 +53,7 @@ func costOf(old []view.Leaving, after apis.Price) *migrateCost {
 func (c *migrateCost) String() string {
 	before := c.BeforePerHour.String()
 	if c.Unpriced > 0 {
-		before += " and " + execute.Count(c.Unpriced, "node") + " of unknown price"
+		before += " and " + words.Count(c.Unpriced, "node") + " of unknown price"
 	}
 	return fmt.Sprintf("Cost before: %s. After, once the old VMs are deleted: %s.", before, c.AfterPerHour)
 }
@@ -125,7 +125,7 @@ func (m *migration) showResult(g *migrate.Group, survey migrate.Survey, p *view.
 			t.line("%s", step.Cost)
 		}
 		if len(step.Commands) > 0 {
-			t.line("Drained and cordoned: %s. To delete the VMs:", execute.Count(len(survey.Drained), "node"))
+			t.line("Drained and cordoned: %s. To delete the VMs:", words.Count(len(survey.Drained), "node"))
 		}
 		for _, command := range step.Commands {
 			t.line("  %s", command)

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
 	"sigs.k8s.io/yaml"
 
 	"github.com/joiner-aks/joiner/engine/view"
@@ -71,3 +73,13 @@ func (t *table) row(cells ...any) {
 
 // line writes text across the columns, which ends the block that they are aligned in.
 func (t *table) line(format string, args ...any) { t.row(fmt.Sprintf(format, args...)) }
+
+func age(t time.Time) string { return duration.HumanDuration(time.Since(t)) }
+
+func say(cmd *cobra.Command, line string) { fmt.Fprintln(cmd.ErrOrStderr(), view.Clean(line)) }
+
+func warn(cmd *cobra.Command, warnings []string) {
+	for _, w := range warnings {
+		say(cmd, "Warning: "+w)
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/apis/aks"
 	"github.com/joiner-aks/joiner/engine/plan"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 // How much of each list people are shown. JSON has all of it.
@@ -74,7 +75,7 @@ func (r *planReport) printLaunch(t *table) {
 	for _, g := range groups {
 		pods += g.pods
 	}
-	t.line("Launch %s for %s: %s, about $%.0f a month", counted(len(r.Launch), "node"), counted(pods, "pod"), r.PricePerHour, float64(r.PricePerHour)*apis.HoursPerMonth)
+	t.line("Launch %s for %s: %s, about $%.0f a month", words.Count(len(r.Launch), "node"), words.Count(pods, "pod"), r.PricePerHour, float64(r.PricePerHour)*apis.HoursPerMonth)
 	t.row("  POOL", "SIZE", "CAPACITY", "NODES", "ZONES", "PODS", "CPU", "MEM", "PRICE")
 	printSome(t, groups, func(g *launchGroup) {
 		var zones []string
@@ -119,7 +120,7 @@ func (r *planReport) printExisting(t *table) {
 }
 
 func (r *planReport) printWaiting(t *table) {
-	t.line("No node for %s", counted(len(r.Unschedulable), "pod"))
+	t.line("No node for %s", words.Count(len(r.Unschedulable), "pod"))
 	printSome(t, r.solved.Unschedulable, func(w plan.Waiting) {
 		t.line("  %s: %s", someOf(podIDs(w.Pods)), w.Reason)
 		var fixes []string
@@ -168,7 +169,7 @@ func printReasons(t *table, title string, list []nodeReason) {
 		}
 		nodes[n.Reason] = append(nodes[n.Reason], n.Node)
 	}
-	t.line("%s: %s", title, counted(len(list), "node"))
+	t.line("%s: %s", title, words.Count(len(list), "node"))
 	printSome(t, reasons, func(reason string) { t.line("  %s: %s", someOf(nodes[reason]), reason) })
 }
 
@@ -188,16 +189,10 @@ func printSome[T any](t *table, list []T, print func(T)) {
 	}
 }
 
+// someOf never ends in "and 1 more", which is no shorter than the name.
 func someOf(names []string) string {
 	if len(names) <= shownNames {
 		return strings.Join(names, ", ")
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shownNames-1], ", "), len(names)-shownNames+1)
-}
-
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
+	return words.Some(names, shownNames-1)
 }

@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -52,33 +51,6 @@ func (f *catalogFlags) load(fallback string) (*catalog.Catalog, error) {
 	}
 	cat.Source = f.path
 	return cat, nil
-}
-
-// priceSource says where the prices of a catalogue come from.
-type priceSource struct {
-	Region    string `json:"region"`
-	Source    string `json:"source"`
-	AsOf      string `json:"asOf,omitempty"`
-	Estimated bool   `json:"estimated"`
-}
-
-func priceSourceOf(cat *catalog.Catalog) priceSource {
-	s := priceSource{Region: cat.Region, Source: cat.Source, Estimated: cat.Estimated}
-	if !cat.PricesAsOf.IsZero() {
-		s.AsOf = cat.PricesAsOf.Format(time.DateOnly)
-	}
-	return s
-}
-
-func (s priceSource) String() string {
-	text := "Region " + s.Region + ". Prices: " + s.Source
-	if s.AsOf != "" {
-		text += ", as of " + s.AsOf
-	}
-	if s.Estimated {
-		text += "; estimates, not your subscription's"
-	}
-	return text + "."
 }
 
 // skuFilter keeps the sizes that meet all of its fields that are set.

@@ -10,8 +10,8 @@ import (
 	"github.com/joiner-aks/joiner/cmd/joiner/internal/sandbox"
 	"github.com/joiner-aks/joiner/engine"
 	"github.com/joiner-aks/joiner/engine/apis"
-	"github.com/joiner-aks/joiner/engine/execute"
 	"github.com/joiner-aks/joiner/engine/view"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 const (
@@ -130,7 +130,7 @@ func (t *tour) decide(ctx context.Context, v *view.View, kind apis.Kind, first b
 
 func (t *tour) describe(p *view.Proposal) {
 	if p.Kind == apis.ScaleUp {
-		t.say("batch", "%s planned together", execute.Count(p.Pods, "pod"))
+		t.say("batch", "%s planned together", words.Count(p.Pods, "pod"))
 	}
 	t.say("proposal", "%s (%s): %s, %s", p.ID, p.Kind, p.Summary, costChange(&p.Change))
 	if p.Why != "" {
@@ -199,5 +199,5 @@ func inflated(v *view.View) (running int) {
 
 func standing(v *view.View) string {
 	return fmt.Sprintf("%d pending, %d inflate running, %s, %s in all", v.Banner.Pending, inflated(v),
-		execute.Count(len(managed(v)), "managed node"), v.Banner.CostPerHour)
+		words.Count(len(managed(v)), "managed node"), v.Banner.CostPerHour)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/cloud"
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/events"
+	"github.com/joiner-aks/joiner/engine/timing"
 )
 
 // Config is what Run works with. Events and Log may be nil.
@@ -74,12 +75,9 @@ func Run(ctx context.Context, cfg Config) {
 		if err != nil {
 			return
 		}
-		var due <-chan time.Time
-		if next := c.pass(ctx, snap); !next.IsZero() {
-			due = time.After(time.Until(next))
-		}
+		due := timing.At(c.pass(ctx, snap))
 		// The rest bounds what a busy cluster costs: a pass takes time for every node.
-		if !sleep(ctx, 20*time.Millisecond+time.Duration(len(snap.Nodes))*50*time.Microsecond) {
+		if timing.Sleep(ctx, 20*time.Millisecond+time.Duration(len(snap.Nodes))*50*time.Microsecond) != nil {
 			return
 		}
 		select {
@@ -212,16 +210,6 @@ func (c *controller) step(ctx context.Context, snap *cluster.Snapshot, n *cluste
 		return c.initialize(ctx, n)
 	}
 	return 0, c.adopt(ctx, n)
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }
 
 func later(a, b time.Time) time.Time {

@@ -27,6 +27,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/events"
 	"github.com/joiner-aks/joiner/engine/sim"
+	"github.com/joiner-aks/joiner/engine/timing"
 )
 
 const boot = 10 * time.Second
@@ -308,7 +309,7 @@ func (m *memoryCloud) do(ctx context.Context, call string, delay time.Duration, 
 			err = effect()
 		}
 	})
-	if delay > 0 && !sleep(ctx, delay) {
+	if delay > 0 && timing.Sleep(ctx, delay) != nil {
 		return ctx.Err()
 	}
 	return err
@@ -353,7 +354,7 @@ func (m *memoryCloud) Launch(ctx context.Context, req cloud.Request) (instance c
 }
 
 func (m *memoryCloud) boot(v *vm) {
-	node, joins := nodeOf(v.Instance), sleep(m.w.ctx, boot)
+	node, joins := nodeOf(v.Instance), timing.Sleep(m.w.ctx, boot) == nil
 	m.with(func() { joins = joins && m.vms[v.Claim] == v && (m.onJoin == nil || m.onJoin(node)) })
 	if joins {
 		if err := m.w.kubelets.Join(m.w.ctx, node); err != nil && m.w.ctx.Err() == nil {
@@ -373,7 +374,7 @@ func (m *memoryCloud) on(ctx context.Context, verb, claim string, delay time.Dur
 }
 
 func (m *memoryCloud) Finish(ctx context.Context, claim *karpv1.NodeClaim, _ *aks.AKSNodeClass) error {
-	if !sleep(ctx, boot/2) {
+	if timing.Sleep(ctx, boot/2) != nil {
 		return ctx.Err()
 	}
 	return m.on(ctx, "Finish", claim.Name, 0, func(v *vm) { v.finished = true })

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/joiner-aks/joiner/engine/apis"
-	"github.com/joiner-aks/joiner/engine/execute"
+	"github.com/joiner-aks/joiner/engine/timing"
 )
 
 // message is the webhook's body. Slack and Teams show its text as it is.
@@ -44,7 +44,7 @@ func (m *Monitor) notify(ctx context.Context, cluster string, p *apis.Proposal) 
 		PricePerHour: c.PricePerHour, SavingPerHour: c.SavingPerHour,
 		Text: fmt.Sprintf("joiner: %s %s waits: %s. Run: joiner approve %s --revision %d", p.Spec.Kind, p.Name, c.Summary, p.Name, p.Spec.Revision)}
 	err := m.post(ctx, body)
-	for delay := time.Second; err != nil && delay <= 4*time.Second && execute.Sleep(ctx, delay); delay *= 2 {
+	for delay := time.Second; err != nil && delay <= 4*time.Second && timing.Sleep(ctx, delay) == nil; delay *= 2 {
 		err = m.post(ctx, body)
 	}
 	if err != nil {

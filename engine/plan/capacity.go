@@ -10,6 +10,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/plan/internal/pack"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 // maxCapacity is the most nodes that Kubernetes supports in a cluster.
@@ -31,7 +32,7 @@ func (p *Planner) Capacity(pool string, count int, pin apis.Pin, remove []*clust
 	b := p.budgetWithout(removed)
 	bins, o := p.emptyBins(pl, count, pin, b)
 	if len(bins) < count {
-		return nil, fmt.Errorf("cannot add %s (room for %d): %s; %s", plural(count, "node"), len(bins), o.Detail, o.Fix)
+		return nil, fmt.Errorf("cannot add %s (room for %d): %s; %s", words.Count(count, "node"), len(bins), o.Detail, o.Fix)
 	}
 	plan := &Plan{Launch: p.launch(bins, b, removed)}
 	plan.total()
@@ -58,7 +59,7 @@ func (p *Planner) Static() *Plan {
 		}
 		bins, o := p.emptyBins(pl, lack, apis.Pin{}, b)
 		if all = append(all, bins...); len(bins) < lack {
-			plan.Notes = append(plan.Notes, fmt.Sprintf("static pool %s stays %s short: %s", pl.Name, plural(lack-len(bins), "node"), o.Detail))
+			plan.Notes = append(plan.Notes, fmt.Sprintf("static pool %s stays %s short: %s", pl.Name, words.Count(lack-len(bins), "node"), o.Detail))
 		}
 	}
 	plan.Launch = p.launch(all, b, nil)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 // These bound a Change, which is stored in the cluster.
@@ -96,7 +97,7 @@ func summary(nodes []*Node, launched, seated int) string {
 		if seated == 0 {
 			return "no new node"
 		}
-		return plural(seated, "pod") + " to existing nodes"
+		return words.Count(seated, "pod") + " to existing nodes"
 	}
 	var sizes []string
 	counts := map[string]int{}
@@ -113,7 +114,7 @@ func summary(nodes []*Node, launched, seated int) string {
 		text += fmt.Sprintf(" + %d × %s", counts[sizes[1]], sizes[1])
 	}
 	if launched > 0 {
-		text += " for " + plural(launched, "pod")
+		text += " for " + words.Count(launched, "pod")
 	}
 	return text
 }

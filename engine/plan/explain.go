@@ -7,6 +7,7 @@ import (
 
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 // Explain returns the funnel from every size to a planned node's, and its ranking: the chosen
@@ -103,7 +104,7 @@ func (p *Planner) PoolProblem(name string) string {
 	case len(steps) == 1:
 		return "the catalogue has no sizes"
 	case last.Reason == "PoolRequirement":
-		return fmt.Sprintf("%s, which none of the %s left by then meets", last.Detail, plural(steps[len(steps)-2].Left, "size"))
+		return fmt.Sprintf("%s, which none of the %s left by then meets", last.Detail, words.Count(steps[len(steps)-2].Left, "size"))
 	}
 	return "it has no size " + last.Detail
 }

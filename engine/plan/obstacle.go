@@ -11,6 +11,7 @@ import (
 
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/plan/internal/pack"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 func (a *attempt) explainWait(g *group, pods []*cluster.Pod) Waiting {
@@ -43,7 +44,7 @@ func (a *attempt) explainWait(g *group, pods []*cluster.Pod) Waiting {
 	}
 	w.Reason = strings.Join(slices.Compact(parts), "; ")
 	if len(closest) > 3 {
-		w.Reason += fmt.Sprintf("; and %s", plural(len(closest)-3, "other pool"))
+		w.Reason += fmt.Sprintf("; and %s", words.Count(len(closest)-3, "other pool"))
 	}
 	return w
 }
@@ -229,14 +230,7 @@ func amount(name corev1.ResourceName, n int64) string {
 	case corev1.ResourceEphemeralStorage:
 		return number(1<<30) + " GiB of ephemeral storage"
 	case nodesLimit, corev1.ResourcePods:
-		return plural(int(n), strings.TrimSuffix(string(name), "s"))
+		return words.Count(int(n), strings.TrimSuffix(string(name), "s"))
 	}
 	return fmt.Sprintf("%d %s", n, name)
-}
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
 }

@@ -5,13 +5,13 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/apis/aks"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 // Satisfies reports whether labels meet every requirement, and if not, the key of the first that they fail.
@@ -79,15 +79,7 @@ func (r requirement) String() string {
 	if len(r.values) == 0 {
 		return r.key + " " + string(r.op)
 	}
-	return r.key + " " + string(r.op) + " [" + some(r.values, 6) + "]"
-}
-
-// some joins the first few words.
-func some(words []string, most int) string {
-	if len(words) > most {
-		return strings.Join(words[:most], ", ") + " and " + strconv.Itoa(len(words)-most) + " more"
-	}
-	return strings.Join(words, ", ")
+	return r.key + " " + string(r.op) + " [" + words.Some(r.values, 6) + "]"
 }
 
 // selection is a choice of terms, each of which is requirements that must all hold.

@@ -13,6 +13,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/catalog"
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/plan/internal/pack"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 // sieve passes every size through one pool's filters, and notes where each falls out.
@@ -138,7 +139,7 @@ func (s *sieve) siftPods(groups []*group, needs []selection) {
 			require(selection{{r}})
 		}
 	}
-	s.filterOffers("TooSmall", fmt.Sprintf("with room for %s, %s and %s", plural(int(s.requests.Pods), "pod"),
+	s.filterOffers("TooSmall", fmt.Sprintf("with room for %s, %s and %s", words.Count(int(s.requests.Pods), "pod"),
 		amount("cpu", s.requests.MilliCPU), amount("memory", s.requests.Memory)),
 		func(o option) places { return keepIf(load.Fits(&o.room)) },
 		func(o option) string {
@@ -178,16 +179,16 @@ func (s *sieve) siftMarket(b budget, spared string) {
 func (s selection) String() string {
 	var terms []string
 	for _, term := range s {
-		var words []string
+		var texts []string
 		for _, r := range term {
-			words = append(words, r.String())
+			texts = append(texts, r.String())
 		}
-		terms = append(terms, some(words, 3))
+		terms = append(terms, words.Some(texts, 3))
 	}
 	if len(terms) == 1 {
 		return terms[0]
 	}
-	return "one of: " + some(terms, 3)
+	return "one of: " + words.Some(terms, 3)
 }
 
 // candidates lists every size: those still in by price, then the others, the nearest misses first.

@@ -10,9 +10,9 @@ import (
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/companion"
-	"github.com/joiner-aks/joiner/engine/execute"
 	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/view"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 const (
@@ -94,7 +94,7 @@ func (a *alertList) proposals(v *view.View) {
 
 func (a *alertList) pods(v *view.View) {
 	for _, g := range v.Pending {
-		ref, pods := view.Ref{Type: view.PodRef, Name: g.Pods[0].ID()}, execute.Count(g.Count, "pod")
+		ref, pods := view.Ref{Type: view.PodRef, Name: g.Pods[0].ID()}, words.Count(g.Count, "pod")
 		if g.Stuck {
 			a.add(view.Critical, g.Since, ref, "%s of %s can get no node: %s", pods, g.Workload, g.Reason)
 		} else if v.At.Sub(g.Since) > pendingTooLong {
@@ -116,7 +116,7 @@ func (a *alertList) nodes(v *view.View) {
 	if len(expiring) > 0 {
 		first := slices.MinFunc(expiring, func(x, y *view.Node) int { return x.Expires.Compare(y.Expires) })
 		a.add(view.Notice, time.Time{}, view.Ref{Type: view.NodeRef, Name: first.Name}, "%s due to expire within a day, first %s at %s",
-			execute.Count(len(expiring), "node"), first.Name, gate.Clock(first.Expires))
+			words.Count(len(expiring), "node"), first.Name, gate.Clock(first.Expires))
 	}
 }
 

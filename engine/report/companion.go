@@ -12,6 +12,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/execute"
 	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/view"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 func attended(in Input) bool {
@@ -93,7 +94,7 @@ func (a *alertList) unknownSizes(v *view.View) {
 	}
 	if len(sizes) > 0 {
 		a.add(view.Notice, time.Time{}, view.Ref{}, "The catalogue lacks %s in use, such as %s, so their prices are unknown; --catalog supplies another",
-			execute.Count(len(sizes), "size"), sizes[0])
+			words.Count(len(sizes), "size"), sizes[0])
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/execute"
 	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/view"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 // Input is everything that a View shows.
@@ -127,7 +128,7 @@ func leaving(in Input, asked bool) (text string) {
 		}
 	}
 	if running > 0 {
-		text += execute.Count(running, "running proposal") + " will wait for the next joiner that acts. "
+		text += words.Count(running, "running proposal") + " will wait for the next joiner that acts. "
 	}
 	if in.Policy.Companion && !in.Policy.NextChange().IsZero() && len(in.Policy.PausesOf(apis.ScaleUp, PoolNames(in.Snapshot)...)) > 0 {
 		text += "The hold on scale-up will stay past its time, until `joiner resume`. "

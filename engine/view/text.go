@@ -3,6 +3,9 @@ package view
 import (
 	"strings"
 	"unicode"
+
+	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 // Clean makes one line of untrusted text safe for a terminal: line breaks and tabs become
@@ -29,3 +32,12 @@ func CleanLines(text string) string {
 	}
 	return strings.Join(lines, "\n")
 }
+
+// Count gives "1 node" or "2 nodes", as the engine's own messages do.
+func Count(n int, noun string) string { return words.Count(n, noun) }
+
+// Some lists the first few items and counts the rest.
+func Some(items []string, most int) string { return words.Some(items, most) }
+
+// Percent is part's share of whole, rounded as in a proposal.
+func Percent(part, whole int64) int { return cluster.Percent(part, whole) }

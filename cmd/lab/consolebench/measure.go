@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/joiner-aks/joiner/cmd/lab/tmux"
+	"github.com/joiner-aks/joiner/engine/timing"
 )
 
 const columns, rows = 200, 50
@@ -57,14 +58,14 @@ func measure(ctx context.Context, env []string, c console) (r result, err error)
 		return r, err
 	}
 	// The work of starting up trails off for a while after the rows appear.
-	if err := sleep(ctx, *rest/3); err != nil {
+	if err := timing.Sleep(ctx, *rest/3); err != nil {
 		return r, err
 	}
 	before, err := readUsage(pid)
 	if err != nil {
 		return r, err
 	}
-	if err := sleep(ctx, *rest); err != nil {
+	if err := timing.Sleep(ctx, *rest); err != nil {
 		return r, err
 	}
 	after, err := readUsage(pid)
@@ -87,14 +88,6 @@ func measure(ctx context.Context, env []string, c console) (r result, err error)
 	slices.Sort(took)
 	r.filter = took[1]
 	return r, nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err()
 }
 
 type usage struct{ cpuSeconds, residentMB, peakMB float64 }

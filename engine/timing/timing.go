@@ -1,0 +1,26 @@
+// Package timing owns the waits that the time package lacks.
+package timing
+
+import (
+	"context"
+	"time"
+)
+
+// Sleep waits for d or for the end of ctx, and returns ctx's error.
+func Sleep(ctx context.Context, d time.Duration) error {
+	if d > 0 {
+		select {
+		case <-ctx.Done():
+		case <-time.After(d):
+		}
+	}
+	return ctx.Err()
+}
+
+// At returns a channel that fires at t, or never if t is zero.
+func At(t time.Time) <-chan time.Time {
+	if t.IsZero() {
+		return nil
+	}
+	return time.After(time.Until(t))
+}
