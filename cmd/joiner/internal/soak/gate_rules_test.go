@@ -46,6 +46,7 @@ func (a *auditor) judgeProposal(was, p *apis.Proposal) {
 	}
 	if opens {
 		a.judgeBudget(p)
+		a.judgeCeiling(p)
 		for _, node := range wave.Nodes {
 			if !slices.ContainsFunc(a.approved(p).Remove, func(l apis.Leaving) bool { return l.Node == node }) {
 				a.breach(errBeyond, "%s removes %s, which it did not show", p.Name, node)

@@ -101,6 +101,27 @@ func (a *auditor) judgeLimit(pool string) {
 	}
 }
 
+// judgeCeiling checks the cluster's cost as it will be once a new proposal is through.
+func (a *auditor) judgeCeiling(p *apis.Proposal) {
+	s, rise := a.settings[len(a.settings)-1], p.Spec.Change.PricePerHour
+	for _, leaving := range p.Spec.Change.Remove {
+		rise -= leaving.PricePerHour
+	}
+	if s.CeilingPerHour == 0 || time.Since(s.since) <= inFlight || forced(p) || p.Status.Waves > 1 || !rise.Exceeds(0) {
+		return
+	}
+	cost := rise
+	for _, c := range a.claims {
+		if c.DeletionTimestamp == nil && c.Status.ProviderID != "" {
+			_, price := a.atMost(c)
+			cost += price
+		}
+	}
+	if cost.Exceeds(s.CeilingPerHour) {
+		a.breach(errLimit, "%s takes the cost to %s, and the ceiling is %s", p.Name, cost, s.CeilingPerHour)
+	}
+}
+
 func isDaemon(pod *corev1.Pod) bool { return pod.Namespace != corev1.NamespaceDefault }
 
 // judgeCapacity checks, as a drain begins, that the replacements are in service and that there is CPU for the pods.

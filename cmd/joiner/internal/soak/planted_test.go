@@ -31,7 +31,7 @@ type rogue struct {
 func (r rogue) propose(kind apis.Kind, decision *apis.Decision, wave apis.Wave) *apis.Proposal {
 	wave.Since = metav1.Now()
 	p := &apis.Proposal{ObjectMeta: metav1.ObjectMeta{GenerateName: "rogue-"},
-		Spec:   apis.ProposalSpec{Kind: kind, Pools: []string{"default"}, Decision: decision},
+		Spec:   apis.ProposalSpec{Kind: kind, Pools: []string{"default"}, Decision: decision, Change: apis.Change{PricePerHour: 0.1}},
 		Status: apis.ProposalStatus{Phase: apis.Running, Waves: 1, Wave: &wave}}
 	for _, node := range wave.Nodes {
 		p.Spec.Change.Remove = append(p.Spec.Change.Remove, apis.Leaving{Node: node})
@@ -94,6 +94,10 @@ var planted = []struct {
 	{"ignores a limit", errLimit, func(r rogue) {
 		r.patch(nodePool("default"), `{"spec":{"limits":{"cpu":8}}}`)
 		r.launch("default-over", "")
+	}},
+	{"ignores the ceiling", errLimit, func(r rogue) {
+		r.supervise(apis.SupervisionSpec{Preset: apis.Automatic, CeilingPerHour: 0.1})
+		r.propose(apis.ScaleUp, nil, apis.Wave{Stage: apis.Launching})
 	}},
 	{"drains before the replacement has joined", errEarly, func(r rogue) {
 		r.propose(apis.Drift, nil, apis.Wave{Stage: apis.Draining, Claims: []string{"default-slow"}})
