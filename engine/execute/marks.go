@@ -31,11 +31,11 @@ func addTaints(wanted map[string]corev1.Taint, p *apis.Proposal) {
 
 // taint keeps new pods off the nodes of p's wave, and steers them away from those of later waves.
 func (x *executor) taint(ctx context.Context, snap *cluster.Snapshot, p *apis.Proposal) error {
-	wanted := map[string]corev1.Taint{}
+	wanted := wantedTaints(snap) // as tidy sees it, or the two would undo each other
 	addTaints(wanted, p)
-	for name, taint := range wanted {
-		n := snap.Node(name)
-		if n == nil || n.Object == nil || cluster.HasTaint(n.Object.Spec.Taints, taint) || n.Leaving && taint.Key == apis.OutdatedTaint {
+	for _, name := range names(p.Spec.Change.Remove) {
+		n, taint := snap.Node(name), wanted[name]
+		if n == nil || n.Object == nil || taint.Key == "" || cluster.HasTaint(n.Object.Spec.Taints, taint) || n.Leaving && taint.Key == apis.OutdatedTaint {
 			continue
 		}
 		_, err := cluster.Edit(ctx, x.Watcher, n.Object, func(node *corev1.Node) {
