@@ -52,6 +52,8 @@ type auditor struct {
 	wrote    string
 	counts   map[string]int
 	breaches []error
+	// breached closes at the first.
+	breached chan struct{}
 }
 
 // settings is one version of the Supervision.
@@ -69,7 +71,7 @@ func newAuditor(s *sandbox.Sandbox, tl *timeline) *auditor {
 	a := &auditor{timeline: tl, catalog: s.Catalog, nodes: map[string]*corev1.Node{}, pods: map[string]*corev1.Pod{},
 		pdbs: map[string]*policyv1.PodDisruptionBudget{}, pools: map[string]*karpv1.NodePool{}, claims: map[string]*karpv1.NodeClaim{},
 		proposals: map[string]*apis.Proposal{}, allowed: map[string]apis.Change{}, lost: map[string]bool{}, removals: map[string]removal{},
-		offerings: map[string][]apis.Offering{}, reasons: map[string]bool{}, counts: map[string]int{}}
+		offerings: map[string][]apis.Offering{}, reasons: map[string]bool{}, counts: map[string]int{}, breached: make(chan struct{})}
 	s.Cluster.Observe(a.stored)
 	s.Cluster.Intercept(a.requested)
 	return a
@@ -83,7 +85,9 @@ func (a *auditor) lock() (unlock func()) {
 func (a *auditor) breach(rule error, format string, args ...any) {
 	err := fmt.Errorf("%w: %s", rule, fmt.Sprintf(format, args...))
 	a.timeline.note("BREACH", "%v", err)
-	a.breaches = append(a.breaches, err)
+	if a.breaches = append(a.breaches, err); len(a.breaches) == 1 {
+		close(a.breached)
+	}
 }
 
 func (a *auditor) verdict() error {

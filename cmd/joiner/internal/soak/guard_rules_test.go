@@ -34,7 +34,9 @@ func ready(node *corev1.Node) bool {
 }
 
 // open reports whether a node takes the workloads' pods.
-func open(node *corev1.Node) bool { return ready(node) && len(node.Spec.Taints) == 0 }
+func open(node *corev1.Node) bool {
+	return ready(node) && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule })
+}
 
 // removerOf returns the proposal whose wave holds a node, or nil.
 func (a *auditor) removerOf(node string) (remover *apis.Proposal) {

@@ -27,11 +27,14 @@ const quietFor, patience = 70 * time.Minute, 10 * time.Hour
 
 // rest lets the faults end and the operator clear the way, waits for quiet, and judges what is left.
 func (w *world) rest() error {
+	if w.audit.verdict() != nil {
+		return nil
+	}
 	w.faults.Wait()
 	w.say("the faults have ended")
 	for deadline := time.Now().Add(patience); w.audit.verdict() == nil; {
 		w.clearTheWay()
-		time.Sleep(10 * time.Minute)
+		w.pass(10 * time.Minute)
 		if at, what := w.audit.lastWrite(); time.Since(at) >= quietFor {
 			return w.endState()
 		} else if time.Now().After(deadline) {

@@ -48,24 +48,27 @@ func (w *world) play() {
 	script := rand.New(rand.NewPCG(w.seed, 1))
 	for burst := range bursts {
 		if burst > 0 {
-			w.gap(script)
+			gap := between(script, 12*time.Hour, 30*time.Hour)
+			w.say("quiet for %v", gap)
+			w.pass(gap)
 		}
 		for range actsPerBurst {
 			// What an act draws depends on the cluster, so it has dice of its own.
 			pick(script, deck...).do(w, rand.New(rand.NewPCG(w.seed, script.Uint64())))
-			time.Sleep(between(script, 500*time.Millisecond, 4*time.Minute))
-			if w.audit.verdict() != nil {
+			if !w.pass(between(script, 500*time.Millisecond, 4*time.Minute)) {
 				return
 			}
 		}
 	}
 }
 
-func (w *world) gap(r *rand.Rand) {
-	length := between(r, 12*time.Hour, 30*time.Hour)
-	w.say("quiet for %v", length)
-	for end := time.Now().Add(length); time.Now().Before(end) && w.audit.verdict() == nil; {
-		time.Sleep(min(time.Until(end), 10*time.Minute))
+// pass lets time go by, and reports false as soon as there has been a breach.
+func (w *world) pass(d time.Duration) bool {
+	select {
+	case <-w.audit.breached:
+		return false
+	case <-time.After(d):
+		return true
 	}
 }
 
