@@ -61,10 +61,12 @@ func TestSupervisionOfScaleUpByTwoOperators(t *testing.T) {
 	}
 	refused(l.As("viewer").TryJoiner("approve", p.Name), "joiner-operator role")
 	refused(patch("proposal", p.Name, fmt.Sprintf(`{"spec":{"decision":{"verdict":"approve","by":"ada","at":"2027-01-01T00:00:00Z","revision":%d}}}`, p.Spec.Revision)), "your own user name")
+	refused(patch("proposal", p.Name, `{"spec":{"earlier":[{"verdict":"approve","by":"ada","at":"2027-01-01T00:00:00Z","revision":1}]}}`), "really made")
 	refused(patch("supervision", "cluster", `{"spec":{"pauses":[{"by":"ada","at":"2027-01-01T00:00:00Z"}]}}`), "your own user name")
 	refused(ada.TryJoiner("approve", p.Name, "--revision", "99"), "has changed")
 
 	bo.Joiner("pause")
+	bo.Joiner("approve", p.Name)
 	ada.Joiner("approve", p.Name)
 	refused(patch("proposal", p.Name, `{"spec":{"change":{"pricePerHour":99}}}`), "cannot be edited")
 	l.claimsStay("while paused, though approved")
@@ -78,7 +80,7 @@ func TestSupervisionOfScaleUpByTwoOperators(t *testing.T) {
 	if got := len(l.claimNames()) - before; got != 2 {
 		t.Errorf("forcing two nodes added %d", got)
 	}
-	l.contains(strings.Join(bo.decided(), "\n"), "ada paused", "ada rejected scale-up", "ada approved scale-up", "bo paused", "ada resumed", "bo forced scale-up")
+	l.contains(strings.Join(bo.decided(), "\n"), "ada paused", "ada rejected scale-up", "bo approved scale-up", "ada approved scale-up", "bo paused", "ada resumed", "bo forced scale-up")
 }
 
 func TestDisruptionIsApprovedRejectedPausedAndForced(t *testing.T) {
