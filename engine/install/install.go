@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/apis"
 )
@@ -62,6 +63,19 @@ func Objects(o Options) (objects []*unstructured.Unstructured) {
 		objects = append(objects, obj)
 	}
 	return objects
+}
+
+// DefaultPool returns one of the NodePools of Options.DefaultPools.
+func DefaultPool(name string) *karpv1.NodePool {
+	for document := range bytes.SplitSeq(defaultPools, []byte("\n---")) {
+		pool := &karpv1.NodePool{}
+		utilruntime.Must(yaml.Unmarshal(document, pool))
+		if pool.Kind == "NodePool" && pool.Name == name {
+			pool.TypeMeta = metav1.TypeMeta{} // as a client returns it
+			return pool
+		}
+	}
+	return nil
 }
 
 // Outcome is what became of one object.

@@ -11,6 +11,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/apis/aks"
+	"github.com/joiner-aks/joiner/engine/install"
 )
 
 // The label that pool default gives its nodes, and that the sample workloads select.
@@ -21,46 +22,34 @@ var CriticalAddonsOnly = corev1.Taint{Key: "CriticalAddonsOnly", Value: "true", 
 
 // Pools returns the two NodePools that NAP installs, each after its node class.
 func Pools() []client.Object {
-	return []client.Object{NodeClass("default"), DefaultPool(), NodeClass("system-surge"), systemSurgePool()}
+	return []client.Object{NodeClass("default"), DefaultPool(), NodeClass("system-surge"), quickPool("system-surge", "30%")}
 }
 
 // DefaultPool returns NAP's pool default, labelled intent=apps. It gives up
 // nodes after seconds and half of them at once, so that a demo is quick.
 func DefaultPool() *karpv1.NodePool {
-	pool := napPool("default", "default", karpv1.CapacityTypeOnDemand, "50%")
-	pool.Spec.Template.Labels = map[string]string{aks.LabelMode: "user", intentKey: intentApps}
-	return pool
-}
-
-func systemSurgePool() *karpv1.NodePool {
-	pool := napPool("system-surge", "system-surge", karpv1.CapacityTypeOnDemand, "30%")
-	pool.Spec.Template.Labels = map[string]string{aks.LabelMode: "system"}
-	pool.Spec.Template.Spec.Taints = []corev1.Taint{CriticalAddonsOnly}
+	pool := quickPool("default", "50%")
+	pool.Spec.Template.Labels[intentKey] = intentApps
 	return pool
 }
 
 // SpotPool returns a pool of spot nodes of class default. Sample workloads do not select it.
-func SpotPool() *karpv1.NodePool { return napPool("spot", "default", karpv1.CapacityTypeSpot, "50%") }
-
-func napPool(name, class, capacityType, budget string) *karpv1.NodePool {
-	is := func(key, value string) karpv1.NodeSelectorRequirementWithMinValues {
-		return karpv1.NodeSelectorRequirementWithMinValues{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{value}}
+func SpotPool() *karpv1.NodePool {
+	pool := quickPool("default", "50%")
+	pool.Name, pool.Spec.Template.Labels = "spot", nil
+	for _, r := range pool.Spec.Template.Spec.Requirements {
+		if r.Key == karpv1.CapacityTypeLabelKey {
+			r.Values[0] = karpv1.CapacityTypeSpot
+		}
 	}
-	return &karpv1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: karpv1.NodePoolSpec{
-		Template: karpv1.NodeClaimTemplate{Spec: karpv1.NodeClaimTemplateSpec{
-			NodeClassRef: &karpv1.NodeClassReference{Group: aks.GroupVersion.Group, Kind: aks.Kind, Name: class},
-			ExpireAfter:  karpv1.MustParseNillableDuration("Never"),
-			Requirements: []karpv1.NodeSelectorRequirementWithMinValues{
-				is(corev1.LabelArchStable, "amd64"), is(corev1.LabelOSStable, "linux"),
-				is(karpv1.CapacityTypeLabelKey, capacityType), is(aks.LabelSKUFamily, "D"),
-			},
-		}},
-		Disruption: karpv1.Disruption{
-			ConsolidationPolicy: karpv1.ConsolidationPolicyWhenEmptyOrUnderutilized,
-			ConsolidateAfter:    karpv1.MustParseNillableDuration("3s"),
-			Budgets:             []karpv1.Budget{{Nodes: budget}},
-		},
-	}}
+	return pool
+}
+
+func quickPool(name, budget string) *karpv1.NodePool {
+	pool := install.DefaultPool(name)
+	pool.Spec.Disruption.ConsolidateAfter = karpv1.MustParseNillableDuration("3s")
+	pool.Spec.Disruption.Budgets = []karpv1.Budget{{Nodes: budget}}
+	return pool
 }
 
 // NodeClass returns a class with every setting at its default.
@@ -103,7 +92,7 @@ func podsOf(app, cpu, memory string) (*metav1.LabelSelector, corev1.PodTemplateS
 	return &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}, corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": app}},
 		Spec: corev1.PodSpec{Containers: []corev1.Container{{
-			Name: app, Image: "mcr.microsoft.com/oss/kubernetes/pause:3.6",
+			Name: app, Image: "pause:3.6",
 			Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
 				corev1.ResourceCPU: resource.MustParse(cpu), corev1.ResourceMemory: resource.MustParse(memory),
 			}},
