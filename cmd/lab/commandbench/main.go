@@ -7,10 +7,8 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 	"text/tabwriter"
 	"time"
 
@@ -18,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/joiner-aks/joiner/cmd/lab/controlplane"
+	"github.com/joiner-aks/joiner/cmd/lab/rig"
 )
 
 var (
@@ -30,16 +29,7 @@ var (
 var commands = []string{"version", "skus", "install --dry-run", "status", "proposals", "history", "mode", "why pod/POD", "why node/NODE",
 	"plan --live", "scale-up --count 2 --dry-run", "consolidate NODE --dry-run", "replace NODE --dry-run", "pause drift", "resume", "inflate 0"}
 
-func main() {
-	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx)
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "commandbench:", err)
-		os.Exit(1)
-	}
-}
+func main() { rig.Main("commandbench", run) }
 
 func run(ctx context.Context) error {
 	tiny, err := timeCommands(ctx, 3, 50)

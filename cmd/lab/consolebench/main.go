@@ -9,13 +9,12 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
-	"syscall"
 	"text/tabwriter"
 	"time"
 
 	"github.com/joiner-aks/joiner/cmd/lab/controlplane"
+	"github.com/joiner-aks/joiner/cmd/lab/rig"
 )
 
 var (
@@ -25,16 +24,7 @@ var (
 	k9sPath = flag.String("k9s", "k9s", "the k9s to compare with")
 )
 
-func main() {
-	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx)
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "consolebench:", err)
-		os.Exit(1)
-	}
-}
+func main() { rig.Main("consolebench", run) }
 
 func run(ctx context.Context) error {
 	if *pods < 200 {

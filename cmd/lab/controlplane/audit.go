@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/joiner-aks/joiner/engine/sim"
 )
@@ -24,7 +23,6 @@ rules:
 // Audited is one request from the audit log.
 type Audited struct {
 	sim.Request
-	At time.Time
 	// Code is the HTTP status of the answer.
 	Code int
 }
@@ -39,11 +37,10 @@ func (cp *ControlPlane) AuditLog(user string) ([]Audited, error) {
 	// The API server may be halfway through the last line.
 	for line := range bytes.Lines(log[:bytes.LastIndexByte(log, '\n')+1]) {
 		var event struct {
-			Verb, Stage              string
-			RequestReceivedTimestamp time.Time
-			User                     struct{ Username string }
-			ObjectRef                struct{ APIGroup, Resource, Subresource, Namespace, Name string }
-			ResponseStatus           struct{ Code int }
+			Verb, Stage    string
+			User           struct{ Username string }
+			ObjectRef      struct{ APIGroup, Resource, Subresource, Namespace, Name string }
+			ResponseStatus struct{ Code int }
 		}
 		if err := json.Unmarshal(line, &event); err != nil {
 			return nil, err
@@ -53,7 +50,7 @@ func (cp *ControlPlane) AuditLog(user string) ([]Audited, error) {
 			continue
 		}
 		on := event.ObjectRef
-		requests = append(requests, Audited{At: event.RequestReceivedTimestamp, Code: event.ResponseStatus.Code, Request: sim.Request{
+		requests = append(requests, Audited{Code: event.ResponseStatus.Code, Request: sim.Request{
 			User: user, Verb: event.Verb, Group: on.APIGroup, Resource: on.Resource, Subresource: on.Subresource,
 			Namespace: on.Namespace, Name: on.Name, DryRun: bytes.Contains(line, []byte("dryRun=")),
 		}})

@@ -126,7 +126,7 @@ func service(namespace, name string) *appsv1.Deployment {
 		{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
 	}
 	app := &pod.Spec.Containers[0]
-	app.Image = "example.azurecr.io/" + namespace + "/" + name + ":2.14.0"
+	app.Image = "registry.example/" + namespace + "/" + name + ":2.14.0"
 	app.Ports = []corev1.ContainerPort{{Name: "http", ContainerPort: 8080}}
 	app.VolumeMounts = []corev1.VolumeMount{{Name: "config", MountPath: "/etc/app", ReadOnly: true}, {Name: "scratch", MountPath: "/tmp"}}
 	app.ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/healthz", Port: intstr.FromString("http")}}}
@@ -135,7 +135,7 @@ func service(namespace, name string) *appsv1.Deployment {
 		app.Env = append(app.Env, corev1.EnvVar{Name: fmt.Sprint("UPSTREAM_", i), Value: fmt.Sprintf("http://service-%03d.%s.svc.cluster.local", i, namespace)})
 	}
 	pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{
-		Name: "proxy", Image: "example.azurecr.io/platform/proxy:1.31.2", Args: []string{"--config", "/etc/app/proxy.yaml"}, VolumeMounts: app.VolumeMounts,
+		Name: "proxy", Image: "registry.example/platform/proxy:1.31.2", Args: []string{"--config", "/etc/app/proxy.yaml"}, VolumeMounts: app.VolumeMounts,
 		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("50m"), corev1.ResourceMemory: resource.MustParse("64Mi")}},
 	})
 	return d
