@@ -54,9 +54,6 @@ func Open(ctx context.Context, o Options) (*Clients, error) {
 	return c, c.fill(ctx)
 }
 
-// Region is the cluster's, such as westus2.
-func (c *Clients) Region() string { return c.region }
-
 // Subscription is the ID of the cluster's subscription.
 func (c *Clients) Subscription() string { return c.id.SubscriptionID }
 

@@ -16,15 +16,13 @@ import (
 
 	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/install"
+	"github.com/joiner-aks/joiner/engine/view"
 	"github.com/joiner-aks/joiner/engine/words"
 )
 
-// MostInflated bounds the inflate Deployment at the most pods that Kubernetes supports.
-const MostInflated = 150_000
-
 func (e *Engine) inflate(ctx context.Context, replicas int) (string, error) {
-	if replicas < 0 || replicas > MostInflated {
-		return "", gate.Invalid("inflate takes from 0 to %d replicas", MostInflated)
+	if replicas < 0 || replicas > view.MostInflated {
+		return "", gate.Invalid("inflate takes from 0 to %d replicas", view.MostInflated)
 	}
 	name, d := e.cfg.Namespace+"/inflate", &appsv1.Deployment{}
 	switch err := e.watcher.Get(ctx, client.ObjectKey{Namespace: e.cfg.Namespace, Name: "inflate"}, d); {

@@ -11,12 +11,8 @@ import (
 	"github.com/joiner-aks/joiner/engine/view"
 )
 
-const (
-	// mostReplicas is the number of pods that Kubernetes supports.
-	mostReplicas = 150_000
-	// viewLag is how long the View may take to show a change that the engine has accepted.
-	viewLag = 3 * time.Second
-)
+// viewLag is how long the View may take to show a change that the engine has accepted.
+const viewLag = 3 * time.Second
 
 // inflater adds up presses of + and -, which come faster than the View can follow.
 type inflater struct {

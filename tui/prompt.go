@@ -7,6 +7,8 @@ import (
 	"unicode/utf8"
 
 	tea "github.com/charmbracelet/bubbletea"
+
+	"github.com/joiner-aks/joiner/engine/view"
 )
 
 // longestInput bounds what can be typed or pasted into a prompt or a field.
@@ -104,8 +106,8 @@ func commands() []command {
 		{[]string{"resume"}, "", "Lift pauses, and holds that a crash left behind", bare((*model).resume)},
 		{[]string{"inflate"}, "N", "Set the replicas of the inflate Deployment", func(m *model, arg string) tea.Cmd {
 			n, err := strconv.Atoi(arg)
-			if err != nil || n < 0 || n > mostReplicas {
-				return m.say(warn, "Give a number of replicas up to "+strconv.Itoa(mostReplicas)+", as in :inflate 6")
+			if err != nil || n < 0 || n > view.MostInflated {
+				return m.say(warn, "Give a number of replicas up to "+strconv.Itoa(view.MostInflated)+", as in :inflate 6")
 			}
 			return m.inflateTo(n)
 		}},

@@ -2,11 +2,8 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
-	"os"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -17,41 +14,6 @@ import (
 	"github.com/joiner-aks/joiner/engine/catalog"
 	"github.com/joiner-aks/joiner/engine/cluster"
 )
-
-// catalogFlags choose a catalogue that needs no subscription.
-type catalogFlags struct{ path, region string }
-
-func addCatalogFlags(cmd *cobra.Command, regionDefault string) *catalogFlags {
-	f := &catalogFlags{}
-	cmd.Flags().StringVar(&f.path, "catalog", "", "a CSV file of sizes and prices, as joiner skus -o csv writes it (default: built in)")
-	cmd.Flags().StringVar(&f.region, "region", "", "the region that zones are named after (default: "+regionDefault+")")
-	return f
-}
-
-var regionName = regexp.MustCompile(`^[a-z][a-z0-9-]*$`)
-
-// load returns the catalogue of --region, or else of fallback.
-func (f *catalogFlags) load(fallback string) (*catalog.Catalog, error) {
-	// The portal writes westus2 as "West US 2".
-	region := strings.ToLower(strings.ReplaceAll(cmp.Or(f.region, fallback), " ", ""))
-	if !regionName.MatchString(region) {
-		return nil, usagef("%q is no region; give --region a name such as westus2", region)
-	}
-	if f.path == "" {
-		return catalog.Builtin(region), nil
-	}
-	file, err := os.Open(f.path)
-	if err != nil {
-		return nil, usagef("cannot read the catalogue %s: %w", f.path, errors.Unwrap(err))
-	}
-	defer file.Close()
-	cat, err := catalog.ReadCSV(file, region)
-	if err != nil {
-		return nil, usagef("%s: %w", f.path, err)
-	}
-	cat.Source = f.path
-	return cat, nil
-}
 
 // skuFilter keeps the sizes that meet all of its fields that are set.
 type skuFilter struct {

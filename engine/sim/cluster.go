@@ -55,9 +55,9 @@ type Cluster struct {
 	observers []func(before, after client.Object)
 	scheduler scheduler
 
-	pods, nodes, namespaces, events, budgets, crds     *kind
-	deployments, replicaSets, statefulSets, daemonSets *kind
-	claims, volumes                                    *kind
+	pods, nodes, namespaces, events, budgets, crds *kind
+	deployments, replicaSets, daemonSets           *kind
+	claims, volumes                                *kind
 }
 
 // New returns a cluster that holds only the standard namespaces.

@@ -55,7 +55,7 @@ func (c *Cluster) serveBuiltins() {
 	c.volumes = builtin("v1", "PersistentVolume", clusterWide)
 	c.deployments = builtin("apps/v1", "Deployment", namespaced)
 	c.replicaSets = builtin("apps/v1", "ReplicaSet", namespaced)
-	c.statefulSets = builtin("apps/v1", "StatefulSet", namespaced)
+	builtin("apps/v1", "StatefulSet", namespaced)
 	c.daemonSets = builtin("apps/v1", "DaemonSet", namespaced)
 	c.budgets = builtin("policy/v1", "PodDisruptionBudget", namespaced)
 	c.crds = builtin(crdKind.GroupVersion().String(), crdKind.Kind, clusterWide)

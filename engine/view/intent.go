@@ -135,3 +135,6 @@ func (Inflate) intent()   {}
 func (Install) intent()   {}
 func (KeepHolds) intent() {}
 func (Scene) intent()     {}
+
+// MostInflated bounds Inflate at the most pods that Kubernetes supports.
+const MostInflated = 150_000

@@ -2,11 +2,13 @@ package view
 
 import "github.com/joiner-aks/joiner/engine/apis"
 
-// The phases of a proposal that has ended.
+// The phases that a console tells apart.
 const (
+	Waiting = apis.Waiting
+	Paused = apis.Paused
+	Running = apis.Running
 	Done     = apis.Done
 	Failed   = apis.Failed
-	Rejected = apis.Rejected
 )
 
 // WaveStages lists the stages of a running proposal, in order.

@@ -316,9 +316,6 @@ const (
 	Consolidation = apis.Consolidation
 	Replacement   = apis.Replacement
 	Disruption    = apis.Disruption
-	Waiting       = apis.Waiting
-	Paused        = apis.Paused
-	Running       = apis.Running
 	HoursPerMonth = apis.HoursPerMonth
 )
 
