@@ -21,11 +21,6 @@ spec:
     - expression: >-
         object.spec.?earlier.orValue([]).all(d, oldObject != null && (d in oldObject.spec.?earlier.orValue([]) ||
         (has(oldObject.spec.decision) && dyn(d) == dyn(oldObject.spec.decision))))
-      message: only a decision that stood can be recorded as an earlier one
-      reason: Forbidden
-    - expression: >-
-        object.spec.?earlier.orValue([]).all(d, oldObject != null &&
-        (d in oldObject.spec.?earlier.orValue([]) || (has(oldObject.spec.decision) && d == oldObject.spec.decision)))
       message: an earlier decision must be one that was really made
       reason: Forbidden
     - expression: "!variables.standing || object.spec == oldObject.spec"
