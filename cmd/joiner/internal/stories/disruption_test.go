@@ -222,9 +222,10 @@ func TestCase20ExpiryIsAnnouncedAndGoesOneAtATime(t *testing.T) {
 		w.pool(func(s *karpv1.NodePoolSpec) { s.Template.Spec.ExpireAfter = karpv1.MustParseNillableDuration("5h") })
 		deadline := claims(w.running("web", "3", 10))[0].Expires
 		time.Sleep(4 * time.Hour)
-		p := w.waiting(apis.Expiry)
+		w.waiting(apis.Expiry)
 		time.Sleep(time.Minute)
-		if p = w.waiting(apis.Expiry); !time.Now().Before(deadline) || len(p.Remove) != 10 || !alerted(w.View(), "10 nodes due to expire") {
+		p := w.waiting(apis.Expiry)
+		if !time.Now().Before(deadline) || len(p.Remove) != 10 || !alerted(w.View(), "10 nodes due to expire") {
 			w.Fatalf("at %s, for %s:\n%s", time.Now(), deadline, describe(w.View()))
 		}
 		w.do(view.Approve{Shown: p})
