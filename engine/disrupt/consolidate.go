@@ -83,26 +83,13 @@ func (f *pass) consolidate(pools []*pool) {
 	}
 }
 
-// promise guesses a node's saving for each pod moved. The tenth is for a cheaper series.
-func (f *pass) promise(n *cluster.Node) float64 {
-	used := max(cluster.Percent(n.Requested.MilliCPU, n.Allocatable.MilliCPU), cluster.Percent(n.Requested.Memory, n.Allocatable.Memory))
-	return float64(f.Planner.Price(n)) * float64(110-min(used, 100)) / weight(n)
-}
-
-// sortByScore puts the highest first, and keeps the order of equals.
-func sortByScore(nodes []*cluster.Node, score func(*cluster.Node) float64) {
-	scores := make(map[*cluster.Node]float64, len(nodes))
-	for _, n := range nodes {
-		scores[n] = score(n)
-	}
-	slices.SortStableFunc(nodes, func(a, b *cluster.Node) int { return cmp.Compare(scores[b], scores[a]) })
-}
-
 // consolidatePool proposes one move, and reports whether it found any.
 func (f *pass) consolidatePool(p *pool, ranked []*cluster.Node) bool {
 	var paying, rest []*cluster.Node
 	yield := map[*cluster.Node]float64{}
-	for _, n := range f.inView(ranked, f.work/2) {
+	view, dearness := slices.Clone(f.inView(ranked, f.work/2)), f.dearness(p)
+	sortByScore(view, dearness)
+	for _, n := range view {
 		if len(paying) >= 4*min(p.allowance(underutilized), maxMove) {
 			break
 		}
@@ -116,26 +103,39 @@ func (f *pass) consolidatePool(p *pool, ranked []*cluster.Node) bool {
 		}
 	}
 	sortByScore(paying, func(n *cluster.Node) float64 { return yield[n] })
+	sortByScore(paying, dearness)
 	m := f.grow(move{}, paying)
 	if m.nodes == nil {
+		sortByScore(rest, f.promise)
 		m = f.merge(rest)
 	}
 	// A node that saves nothing alone may fill the room left on another's replacement.
-	return m.nodes != nil && f.commit(f.grow(m, rest).nodes, "")
+	if m.nodes != nil {
+		m = f.grow(m, rest)
+	}
+	if m.nodes == nil || len(m.plan.Launch) > 0 {
+		weighed := slices.Concat(paying, rest)
+		sortByScore(weighed, dearness)
+		if other := f.gather(weighed); other.saving.Exceeds(m.saving) {
+			m = other
+		}
+	}
+	return f.commit(m.nodes, "")
 }
 
 // landingTime is how long a running consolidation keeps the next from its pool. A drain that
 // takes longer is stuck.
 const landingTime = 10 * time.Minute
 
-// underway names the pools with a consolidation whose pods have yet to move. The scheduler may
-// put them on any room, so a second move could not count on the room that it was planned with.
+// underway names the pools with a consolidation whose nodes have yet to be drained. The scheduler
+// may put their pods on any room, so a second move could not count on the room that it was planned
+// with. And until the last has gone, it would get only the scraps of the budget.
 func (s *survey) underway() map[string]bool {
 	pools := map[string]bool{}
 	for _, p := range s.snap.Proposals {
 		if wave := p.Status.Wave; p.Spec.Kind == apis.Consolidation && wave != nil {
 			for _, name := range wave.Nodes {
-				if n := s.snap.Node(name); n != nil && len(n.Movable()) > 0 && !s.reached(wave.Since.Add(landingTime)) {
+				if n := s.snap.Node(name); n != nil && !n.Is(karpv1.ConditionTypeInstanceTerminating) && !s.reached(wave.Since.Add(landingTime)) {
 					pools[n.Pool] = true
 				}
 			}
@@ -195,7 +195,7 @@ func (f *pass) pays(with, without move, nodes ...*cluster.Node) bool {
 
 // grow adds to a move each of the candidates that pays for itself.
 func (f *pass) grow(m move, candidates []*cluster.Node) move {
-	rationed := f.rationed.clone()
+	rationed := f.rationed.forMove()
 	rationed.take(m.nodes...)
 	for _, n := range candidates {
 		if len(m.nodes) == maxMove || f.work <= 0 && m.nodes != nil {
@@ -242,10 +242,38 @@ func (f *pass) merge(ranked []*cluster.Node) move {
 	return f.prune(best)
 }
 
+// maxGathered is how many nodes of a zone are tried in every combination.
+const maxGathered = 7
+
+// gather returns the move that saves most among the first nodes of any one zone. Such nodes can
+// share one large replacement, which wastes less on daemons and gaps than several small ones.
+func (f *pass) gather(ranked []*cluster.Node) (best move) {
+	groups, gathered := map[string][][]*cluster.Node{}, map[string]int{}
+	for _, n := range ranked {
+		zone := n.Zone()
+		if gathered[zone]++; gathered[zone] > maxGathered {
+			continue
+		}
+		for _, group := range groups[zone] {
+			rationed := f.rationed.forMove()
+			if rationed.take(group...); f.work <= 0 || f.admits(group, n) != nil || rationed.check(n) != nil {
+				continue
+			}
+			m := f.try(append(slices.Clip(group), n))
+			groups[zone] = append(groups[zone], m.nodes)
+			if m.refusal == nil && m.saving.Exceeds(best.saving) {
+				best = m
+			}
+		}
+		groups[zone] = append(groups[zone], []*cluster.Node{n})
+	}
+	return f.prune(best)
+}
+
 // prune takes out of a move the nodes that only ride along.
 func (f *pass) prune(m move) move {
 	for _, n := range slices.Backward(m.nodes) {
-		if len(m.nodes) > 2 {
+		if len(m.nodes) > 1 {
 			less := f.try(slices.DeleteFunc(slices.Clone(m.nodes), func(o *cluster.Node) bool { return o == n }))
 			if less.refusal == nil && !f.pays(m, less, n) {
 				m = less

@@ -310,3 +310,48 @@ func TestAMoveThatTheSchedulerWouldSpoilIsNotMade(t *testing.T) {
 	f.allow(d8, d2)
 	f.only(apis.Consolidation, "from")
 }
+
+func TestTheDearerSeriesGoesFirstAndLeavesTheCheaper(t *testing.T) {
+	f := newFixture(t)
+	f.allow(d4, a4)
+	f.node("cheap", a4)
+	f.run("cheap", "a", 1, 500)
+	f.node("dear", d4)
+	f.run("dear", "b", 3, 1000)
+	equal(t, "saving", f.only(apis.Consolidation, "dear").Change.SavingPerHour, .2)
+}
+
+func TestOneNewNodeIsPreferredToSeveralThatCostAlmostTheSame(t *testing.T) {
+	for price, launched := range map[apis.Price]int{.39: 2, .37: 1} {
+		f := newFixture(t)
+		f.cat.Size(d8).OnDemand = price
+		f.allow(a4, d8, d16)
+		f.node("big", d16)
+		f.run("big", "web", 2, 3000)
+		equal(t, fmt.Sprint("nodes launched at ", price), len(f.only(apis.Consolidation, "big").Plan.Launch), launched)
+	}
+}
+
+func TestAMoveQueuesOnlyAFewTurnsAtAPodDisruptionBudget(t *testing.T) {
+	f := newFixture(t)
+	f.pdb("web", "web", 1)
+	for i := range 8 {
+		name := fmt.Sprint("n", i)
+		f.node(name, d4)
+		f.run(name, "web", 1, 100)
+	}
+	equal(t, "nodes removed", len(removed(f.find().Actions...)), 4)
+}
+
+func TestTheNextMoveWaitsUntilTheBudgetIsFreeAgain(t *testing.T) {
+	f := newFixture(t)
+	first := f.node("first", d4)
+	first.taint()
+	f.node("second", d16)
+	f.run("second", "b", 1, 1000)
+	f.proposals = []*apis.Proposal{{ObjectMeta: metav1.ObjectMeta{Name: "running"}, Spec: apis.ProposalSpec{Kind: apis.Consolidation},
+		Status: apis.ProposalStatus{Phase: apis.Running, Wave: &apis.Wave{Since: metav1.NewTime(thursday), Nodes: []string{"first"}}}}}
+	f.keeps("second", "one move at a time")
+	first.claim.StatusConditions().SetTrue(karpv1.ConditionTypeInstanceTerminating)
+	f.only(apis.Consolidation, "second")
+}

@@ -144,23 +144,32 @@ type ration struct {
 	// evicting counts the pods that are already to be evicted, by budget and by workload.
 	evicting map[*cluster.PDB]int32
 	down     map[workload]int
+	// turns is how many times over a budget may be asked for what it allows at once.
+	turns int32
 }
 
 // newRation starts from the nodes that are on their way out.
 func (s *survey) newRation() *ration {
-	r := &ration{s, map[*cluster.PDB]int32{}, map[workload]int{}}
+	r := &ration{s, map[*cluster.PDB]int32{}, map[workload]int{}, 1}
 	r.take(s.departing...)
 	return r
 }
 
-func (r *ration) clone() *ration { return &ration{r.s, maps.Clone(r.evicting), maps.Clone(r.down)} }
+// moveTurns lets the nodes of one consolidation queue at a PodDisruptionBudget, which still
+// holds for each eviction. A few turns cost less time than booting a replacement for each node.
+const moveTurns = 4
+
+// forMove returns a copy for choosing the nodes of one consolidation.
+func (r *ration) forMove() *ration {
+	return &ration{r.s, maps.Clone(r.evicting), maps.Clone(r.down), moveTurns}
+}
 
 // check says why nodes should wait for those already taken.
 func (r *ration) check(nodes ...*cluster.Node) *refusal {
 	for _, n := range nodes {
 		for _, p := range n.Pods {
 			for _, b := range r.s.covering(p) {
-				if taken := r.evicting[b]; taken > 0 && taken >= b.Status.DisruptionsAllowed {
+				if taken := r.evicting[b]; taken > 0 && taken >= r.turns*b.Status.DisruptionsAllowed {
 					return blocked("PodDisruptionBudget %s is taken up by nodes that go first", pdbID(b))
 				}
 			}

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/plan"
 )
@@ -20,13 +21,49 @@ const (
 	maxRehearsed, maxBystanders = 300, 60
 	// maxPaddings is how often slack is added before the move is given up.
 	maxPaddings = 2
+	// undividedPremium is how much more one new node may cost than several: about what their daemons take.
+	undividedPremium = 1.04
 )
 
-// roomy returns a plan with enough slack for the scheduler, which may be the given one, or nil.
-func (w *world) roomy(r plan.Request, planned *plan.Plan) *plan.Plan {
+// roomy returns the plans that have enough slack for the scheduler, best first. The given one may be among them.
+func (w *world) roomy(r plan.Request, planned *plan.Plan, limit apis.Price) []*plan.Plan {
 	if len(r.Pods) > maxRehearsed {
-		return planned
+		return []*plan.Plan{planned}
 	}
+	padded := w.padded(r, planned)
+	if padded != nil {
+		limit = min(limit, padded.PricePerHour*undividedPremium)
+	}
+	return slices.DeleteFunc([]*plan.Plan{w.undivided(r, planned, limit), padded}, func(p *plan.Plan) bool { return p == nil })
+}
+
+// undivided plans one new node in place of several, or returns nil if that costs more than limit.
+// The scheduler cannot share pods out wrongly among one, and its spare room is in one piece for the next move.
+func (w *world) undivided(r plan.Request, planned *plan.Plan, limit apis.Price) *plan.Plan {
+	if len(planned.Launch) < 2 || r.Pins != nil {
+		return nil
+	}
+	all := standIn(planned.Launch[0].Pods[0])
+	all.Requests = cluster.Resources{}
+	for _, n := range planned.Launch {
+		for _, p := range n.Pods {
+			all.Requests = all.Requests.Add(p.Requests)
+		}
+	}
+	sized := w.solve(plan.Request{Pods: []*cluster.Pod{all}, Remove: r.Remove, Quick: true, Avoid: func(*cluster.Node) bool { return true }})
+	if len(sized.Launch) == 0 || sized.PricePerHour.Exceeds(limit) {
+		return nil
+	}
+	r.Pins = map[string]apis.Pin{"": {InstanceType: sized.Launch[0].InstanceType}}
+	whole := w.solve(r)
+	if len(whole.Unschedulable) > 0 || whole.PricePerHour.Exceeds(limit) || len(w.rehearse(r, whole)) > 0 {
+		return nil
+	}
+	return whole
+}
+
+// padded adds room for the pods that the scheduler would leave over, or returns nil if that does not help.
+func (w *world) padded(r plan.Request, planned *plan.Plan) *plan.Plan {
 	for padding := 0; ; padding++ {
 		left := w.rehearse(r, planned)
 		if len(left) == 0 {

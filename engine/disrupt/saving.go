@@ -74,7 +74,7 @@ func (s *survey) weigh(w *world, r plan.Request) move {
 	if m.refusal != nil {
 		return m
 	}
-	if planned := w.roomy(r, m.plan); planned != nil {
+	for _, planned := range w.roomy(r, m.plan, s.price(r.Remove)) {
 		if padded := s.newMove(r.Remove, planned); padded.refusal == nil {
 			return padded
 		}
