@@ -27,7 +27,8 @@ type result struct {
 	Afresh apis.Price
 	// Course has an entry for the start and for each change of the nodes.
 	Course []point
-	// Evictions counts the pods that had to be made again, and Stranded those of them that found no node at first.
+	// Evictions counts the pods that had to be made again. Stranded counts the pods that any sample
+	// saw marked unschedulable, however briefly; it says nothing of how long, nor of those left at the end.
 	Evictions, Stranded int
 	// Settled is false if the time ran out first.
 	Settled bool
