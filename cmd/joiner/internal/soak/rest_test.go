@@ -27,11 +27,10 @@ const quietFor, patience = 70 * time.Minute, 10 * time.Hour
 
 // rest lets the faults end and the operator clear the way, waits for quiet, and judges what is left.
 func (w *world) rest() error {
-	if w.audit.verdict() != nil {
-		return nil
+	if w.audit.verdict() == nil {
+		w.faults.Wait()
+		w.say("the faults have ended")
 	}
-	w.faults.Wait()
-	w.say("the faults have ended")
 	for deadline := time.Now().Add(patience); w.audit.verdict() == nil; {
 		w.clearTheWay()
 		w.pass(10 * time.Minute)
