@@ -38,7 +38,7 @@ type tour struct {
 func playTour(ctx context.Context, out io.Writer, cfg engine.Config, preset string) error {
 	t := &tour{out: out, began: time.Now(), shown: map[string]int{}, told: map[string]bool{}, done: map[apis.Kind]int{}}
 	var err error
-	if t.session, err = openSandbox(ctx, cfg, sandbox.Options{BootTime: tourBootTime}, preset); err != nil {
+	if t.session, err = openSandbox(ctx, cfg, sandbox.Options{BootTime: tourBootTime, Budget: "100%"}, preset); err != nil {
 		return err
 	}
 	defer t.stop()

@@ -13,6 +13,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/joiner-aks/joiner/cmd/internal/sample"
@@ -30,6 +31,8 @@ type Options struct {
 	// Nodes are already in pool default, with their NodeClaims and VMs. They
 	// hold Pods application pods, besides their daemons.
 	Nodes, Pods int
+	// Budget, such as 100%, replaces that of pool default.
+	Budget string
 	// Catalog is what Azure offers; nil means the built-in one.
 	Catalog *catalog.Catalog
 }
@@ -63,7 +66,12 @@ func New(options Options) (*Sandbox, error) {
 		return nil
 	}
 	s := &Sandbox{cloud, cluster}
-	cluster.Add(sample.Pools()...)
+	for _, obj := range sample.Pools() {
+		if pool, ok := obj.(*karpv1.NodePool); ok && pool.Name == "default" && options.Budget != "" {
+			pool.Spec.Disruption.Budgets = []karpv1.Budget{{Nodes: options.Budget}}
+		}
+		cluster.Add(obj)
+	}
 	cluster.Add(sample.Inflate(int32(options.Inflate)))
 	return s, s.populate(options.Nodes, options.Pods)
 }
