@@ -130,6 +130,9 @@ func TestTheTourPlaysEveryStepInEveryMode(t *testing.T) {
 			}
 			mentions(t, out.String(), "5 pods planned together", "SKU: 1 × Standard_D", "0 pending, 6 inflate running", "0 inflate running, 0 managed nodes",
 				"(consolidation)", "(drift)", "launch", "removal")
+			if _, rollout, _ := strings.Cut(out.String(), "is rolled out"); strings.Contains(rollout, "(scale-up)") {
+				t.Errorf("the roll-out stranded a pod:%s", rollout)
+			}
 			if asked := strings.Count(out.String(), "approved by you"); (asked == 0) != (preset == "auto") {
 				t.Errorf("mode %s asked %d times", preset, asked)
 			}

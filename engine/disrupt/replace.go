@@ -20,7 +20,7 @@ func (s *survey) replace(w *world, kind apis.Kind, r plan.Request) *plan.Plan {
 		return kind == apis.Replacement || kind != apis.Empty && pool != "" && s.pools[pool].static()
 	}
 	if pools = distinct(pools); !slices.ContainsFunc(pools, swaps) {
-		return w.solve(r)
+		return s.spacious(w, r)
 	}
 	sum, w := &plan.Plan{}, w.fork()
 	for _, pool := range pools {
@@ -30,19 +30,38 @@ func (s *survey) replace(w *world, kind apis.Kind, r plan.Request) *plan.Plan {
 		var planned *plan.Plan
 		switch {
 		case !swaps(pool):
-			planned = w.solve(part)
+			planned = s.spacious(w, part)
 		case s.pools[pool].static():
 			planned = w.swap(part, len(part.Remove))
 		case len(part.Pods) == 0:
 			planned = w.swap(part, 1)
 		default:
 			part.Pools, part.Avoid = []string{pool}, func(*cluster.Node) bool { return true }
-			planned = w.solve(part)
+			planned = s.spacious(w, part)
 		}
 		w.book(part.Remove, planned)
 		merge(sum, planned)
 	}
 	return sum
+}
+
+// spacious plans for nodes that must go. No saving is at stake, so it spends up to their price on
+// a plan that the scheduler cannot spoil: one node for one, or else slack where a rehearsal needs it.
+func (s *survey) spacious(w *world, r plan.Request) *plan.Plan {
+	planned := w.solve(r)
+	if len(planned.Launch) == 0 || len(planned.Unschedulable) > 0 || len(r.Pods) > maxRehearsed {
+		return planned
+	}
+	limit := max(planned.PricePerHour, s.price(r.Remove))
+	if len(r.Remove) == 1 {
+		if whole := w.undivided(r, planned, limit); whole != nil {
+			return whole
+		}
+	}
+	if padded := w.padded(r, planned); padded != nil && !padded.PricePerHour.Exceeds(limit) {
+		return padded
+	}
+	return planned
 }
 
 // swap launches a number of nodes in the pool of those that r removes, and places the pods after that.

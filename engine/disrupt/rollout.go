@@ -152,16 +152,29 @@ func (p *pool) waveSize() int {
 	return cmp.Or(a.Now, a.Next, 1)
 }
 
+// foreseeWaves splits a pick as its budgets and PodDisruptionBudgets will.
+func (f *pass) foreseeWaves(p pick) (waves [][]*cluster.Node) {
+	rest := inTurn(p.kind, p.nodes)
+	if !rollsOut(p.kind) || f.Budgeted {
+		return [][]*cluster.Node{rest}
+	}
+	least, most := (len(rest)+maxWaves-1)/maxWaves, p.pool.waveSize()
+	for len(rest) > 0 {
+		size := 0
+		for r := f.newRation(); size < len(rest) && (size < least || (size < most || most < 0) && r.check(rest[size]) == nil); size++ {
+			r.take(rest[size])
+		}
+		waves, rest = append(waves, rest[:size]), rest[size:]
+	}
+	return waves
+}
+
 // planWaves places the pods of a pick wave by wave, and drops the nodes whose pods fit nowhere.
 // Each existing node takes pods from one wave only, so that the waves add up.
 func (f *pass) planWaves(p pick, pin apis.Pin) (nodes []*cluster.Node, sum *plan.Plan) {
-	size := len(p.nodes)
-	if rollsOut(p.kind) && !f.Budgeted {
-		size = max(p.pool.waveSize(), (size+maxWaves-1)/maxWaves)
-	}
 	sum = &plan.Plan{}
 	used := map[string]bool{}
-	for wave := range slices.Chunk(inTurn(p.kind, p.nodes), size) {
+	for _, wave := range f.foreseeWaves(p) {
 		for tries := 0; len(wave) > 0; tries++ {
 			r := request(wave, pin, func(n *cluster.Node) bool { return used[n.Name] || f.unfit(n) })
 			r.Quick = len(nodes) > 0
