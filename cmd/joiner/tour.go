@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	tourBootTime = time.Second
+	tourBootTime = 600 * time.Millisecond
 	// tourStepLimit is many times what a step takes, so that a busy machine does not fail the tour.
 	tourStepLimit = time.Minute
 )

@@ -154,7 +154,8 @@ func (s *survey) resting(n *cluster.Node) *refusal {
 	if until := since.Add(after); after > 0 && !s.reached(until) {
 		return blocked("consolidateAfter (%s) keeps it until %s", after, stamp(until))
 	}
-	if until := initialized.Add(settleFor); !s.reached(until) {
+	// A node whose pods have come and gone again waits for none.
+	if until := initialized.Add(settleFor); (since.Equal(initialized) || len(n.Movable()) > 0) && !s.reached(until) {
 		return blocked("it is new, and is left to receive its pods until %s", stamp(until))
 	}
 	return nil
