@@ -11,6 +11,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/apis"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 const unlimited = math.MaxInt32
@@ -157,7 +158,7 @@ func (p *pool) overBudget(reason karpv1.DisruptionReason) *refusal {
 	switch {
 	case a.Now > 0:
 		return blocked("the disruption budget of pool %s allows %s at a time for reason %s, and other nodes come first",
-			p.Name, count(a.Now, "node"), reason)
+			p.Name, words.Count(a.Now, "node"), reason)
 	case a.Changes.IsZero():
 		return blocked("the disruption budget of pool %s allows no node for reason %s", p.Name, reason)
 	}

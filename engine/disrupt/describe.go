@@ -12,6 +12,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/plan"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 // keyOf names an action by its pool where a pool has one of the kind, and else by its first node.
@@ -90,9 +91,9 @@ func summary(a Action) string {
 	}
 	what := tally(old)
 	if adjective := map[apis.Kind]string{apis.Drift: "drifted", apis.Expiry: "expiring", apis.Repair: "unhealthy"}[a.Kind]; adjective != "" {
-		what = count(len(old), adjective+" node")
+		what = words.Count(len(old), adjective+" node")
 	} else if a.Kind == apis.Empty && a.Change.Pods == 0 {
-		what = count(len(old), "empty node")
+		what = words.Count(len(old), "empty node")
 	}
 	if len(fresh) == 0 {
 		return "Remove " + what
@@ -104,9 +105,9 @@ func (s *survey) why(a Action) string {
 	c := a.Change
 	switch {
 	case a.Kind == apis.Consolidation && len(c.Launch) == 0:
-		return fmt.Sprintf("the other nodes have room for %s, which saves %s", count(c.Pods, "pod"), c.SavingPerHour)
+		return fmt.Sprintf("the other nodes have room for %s, which saves %s", words.Count(c.Pods, "pod"), c.SavingPerHour)
 	case a.Kind == apis.Consolidation:
-		return fmt.Sprintf("%s can run for %s instead of %s", count(c.Pods, "pod"), c.PricePerHour, s.price(a.Remove))
+		return fmt.Sprintf("%s can run for %s instead of %s", words.Count(c.Pods, "pod"), c.PricePerHour, s.price(a.Remove))
 	case a.Kind == apis.Expiry && len(a.Remove) > 1:
 		order := inTurn(a.Kind, a.Remove)
 		return fmt.Sprintf("they reach their expireAfter between %s and %s", stamp(Expires(order[0])), stamp(Expires(order[len(order)-1])))

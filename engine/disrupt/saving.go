@@ -8,6 +8,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/plan"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 // DefaultMinSavingPercent is the least share of the removed nodes' price that a consolidation
@@ -86,7 +87,7 @@ func (s *survey) weigh(w *world, r plan.Request) move {
 func (s *survey) newMove(nodes []*cluster.Node, planned *plan.Plan) move {
 	removed := s.price(nodes)
 	m := move{nodes: nodes, plan: planned, saving: removed - planned.PricePerHour}
-	pods := count(len(movable(nodes)), "pod")
+	pods := words.Count(len(movable(nodes)), "pod")
 	switch percent := s.minSavingPercent(); {
 	case len(planned.Unschedulable) > 0:
 		m.refusal = homeless(planned.Unschedulable[0])

@@ -7,6 +7,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/plan"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 // Simulate says what removing exactly these nodes takes now, leaving room for the pending pods
@@ -104,7 +105,7 @@ func (s *survey) objections(n *cluster.Node, kind apis.Kind, opts Options) (out 
 	case kind == apis.Empty && p.static() && p.staying <= int(*p.Spec.Replicas):
 		return []*refusal{invalid("pool %s no longer has more nodes than replicas", p.Name)}
 	case kind == apis.Empty && s.cause(n, kind) == "":
-		return []*refusal{invalid("it is no longer empty: it holds %s", count(len(n.Movable()), "pod"))}
+		return []*refusal{invalid("it is no longer empty: it holds %s", words.Count(len(n.Movable()), "pod"))}
 	case s.cause(n, kind) == "" && (!opts.Ready || kind == apis.Repair):
 		return []*refusal{invalid("it is no longer due for %s", kind)}
 	}

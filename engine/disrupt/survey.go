@@ -10,6 +10,7 @@ import (
 
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 // survey holds the facts that Find, Simulate and NextWave all judge by.
@@ -166,7 +167,7 @@ func (s *survey) exempt(n *cluster.Node, kind apis.Kind) *refusal {
 	p := s.pools[n.Pool]
 	switch {
 	case p.static():
-		return invalid("pool %s is static, and keeps %s", p.Name, count(int(*p.Spec.Replicas), "node"))
+		return invalid("pool %s is static, and keeps %s", p.Name, words.Count(int(*p.Spec.Replicas), "node"))
 	case p.Spec.Disruption.ConsolidateAfter.Duration == nil:
 		return invalid("pool %s has consolidateAfter: Never", p.Name)
 	case s.Planner.Prepaid(n):
@@ -187,7 +188,7 @@ func (s *survey) cause(n *cluster.Node, kind apis.Kind) string {
 	switch kind {
 	case apis.Empty:
 		if p != nil && p.static() {
-			return fmt.Sprintf("pool %s has more nodes than its %s", p.Name, count(int(*p.Spec.Replicas), "replica"))
+			return fmt.Sprintf("pool %s has more nodes than its %s", p.Name, words.Count(int(*p.Spec.Replicas), "replica"))
 		}
 		if !slices.ContainsFunc(n.Pods, (*cluster.Pod).Reschedulable) {
 			return "no pod needs it"

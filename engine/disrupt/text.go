@@ -3,29 +3,17 @@ package disrupt
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 // stamp writes a time in full: a countdown would change the text, and so cause a write, on every pass.
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 // few lists the first three items and counts the rest.
-func few(items []string) string {
-	if len(items) > 3 {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:3], ", "), len(items)-3)
-	}
-	return strings.Join(items, ", ")
-}
+func few(items []string) string { return words.Some(items, 3) }
 
 // tally gives "2 × a, 1 × b" for a, b, a.
 func tally(items []string) string {

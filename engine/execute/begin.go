@@ -13,6 +13,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/disrupt"
 	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/plan"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 // buy runs act on the newest data while no other lane buys.
@@ -120,7 +121,7 @@ func (l *lane) askAgain(ctx context.Context, planner *plan.Planner, p *apis.Prop
 }
 
 func outcome(p *apis.Proposal) string {
-	added, removed := Count(len(p.Status.Added), "node"), Count(len(p.Status.Removed), "node")
+	added, removed := words.Count(len(p.Status.Added), "node"), words.Count(len(p.Status.Removed), "node")
 	switch {
 	case len(p.Status.Removed) == 0:
 		return fmt.Sprintf("added %s at %s", added, p.Status.SpentPerHour)
@@ -130,12 +131,4 @@ func outcome(p *apis.Proposal) string {
 		return "removed " + removed
 	}
 	return fmt.Sprintf("removed %s and added %s at %s", removed, added, p.Status.SpentPerHour)
-}
-
-// Count gives "1 node" or "2 nodes".
-func Count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

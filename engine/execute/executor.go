@@ -23,6 +23,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/events"
 	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/plan"
+	"github.com/joiner-aks/joiner/engine/timing"
 )
 
 // Config is what an executor works with.
@@ -117,14 +118,14 @@ func (l *lane) run(ctx context.Context) {
 		}
 		l.again = time.Time{}
 		l.pass(ctx, snap)
-		if !Sleep(ctx, pace) {
+		if timing.Sleep(ctx, pace) != nil {
 			return
 		}
 		select {
 		case <-ctx.Done():
 		case <-changed:
 		case <-updated:
-		case <-At(l.again):
+		case <-timing.At(l.again):
 		}
 	}
 }
@@ -294,22 +295,4 @@ func (x *executor) announce(p *apis.Proposal) {
 	} else if p.Status.Phase.Finished() {
 		x.Observer.Finished(p)
 	}
-}
-
-// Sleep waits for d, and reports whether ctx is still alive.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
-// At returns a channel that fires at t, or never if t is zero.
-func At(t time.Time) <-chan time.Time {
-	if t.IsZero() {
-		return nil
-	}
-	return time.After(time.Until(t))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/plan"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 const (
@@ -41,7 +42,7 @@ func (l *lane) followScaleUp(ctx context.Context, snap *cluster.Snapshot, p *api
 		wanted := len(p.Status.Wave.Claims)
 		l.account(p, made(snap, p)) // one that is late was bought all the same
 		if len(joined) < wanted {
-			end(p, apis.Failed, fmt.Sprintf("%d of %s did not join%s", wanted-len(joined), Count(wanted, "node"), l.causes(snap, p)))
+			end(p, apis.Failed, fmt.Sprintf("%d of %s did not join%s", wanted-len(joined), words.Count(wanted, "node"), l.causes(snap, p)))
 		} else {
 			end(p, apis.Done, outcome(p))
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/catalog"
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/plan"
+	"github.com/joiner-aks/joiner/engine/timing"
 )
 
 // result is one engine's run from one state.
@@ -88,7 +89,7 @@ func race(ctx context.Context, s state, engine string, o options) (res result, e
 	stopped := make(chan struct{})
 	go func() { watcher.Run(watching); close(stopped) }()
 	defer func() { stop(); <-stopped }()
-	if err := sleep(ctx, rest); err != nil {
+	if err := timing.Sleep(ctx, rest); err != nil {
 		return res, err
 	}
 	snap, err := watcher.Current(ctx)
@@ -150,18 +151,9 @@ func follow(ctx context.Context, watcher *cluster.Watcher, cat *catalog.Catalog,
 			res.Course, lastBusy = append(res.Course, now), time.Now()
 		}
 		res.Evictions, res.Stranded, res.Settled = now.Evictions, len(stranded), ready == pods && time.Since(lastBusy) > o.quiet
-		if err := sleep(ctx, 200*time.Millisecond); err != nil {
+		if err := timing.Sleep(ctx, 200*time.Millisecond); err != nil {
 			return res, err
 		}
 	}
 	return res, nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/joiner-aks/joiner/cmd/internal/endstate"
 	"github.com/joiner-aks/joiner/cmd/internal/sample"
 	"github.com/joiner-aks/joiner/engine/apis"
-	"github.com/joiner-aks/joiner/engine/execute"
+	"github.com/joiner-aks/joiner/engine/timing"
 )
 
 // rogue writes as an engine with bugs would, once the real one has stopped.
@@ -133,7 +133,7 @@ var planted = []struct {
 	}},
 	{"keeps writing", errRestless, func(r rogue) {
 		r.running.Go(func() {
-			for execute.Sleep(r.t.Context(), time.Hour) {
+			for timing.Sleep(r.t.Context(), time.Hour) == nil {
 				_ = r.as.Update(r.t.Context(), r.pod) // a refused write counts too
 			}
 		})

@@ -21,7 +21,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/catalog"
 	"github.com/joiner-aks/joiner/engine/cluster"
-	"github.com/joiner-aks/joiner/engine/execute"
+	"github.com/joiner-aks/joiner/engine/timing"
 	"github.com/joiner-aks/joiner/engine/view"
 )
 
@@ -145,7 +145,7 @@ type link struct {
 
 func (l link) RoundTrip(r *http.Request) (*http.Response, error) {
 	if l.lag != nil && l.isolated.Load() {
-		execute.Sleep(r.Context(), dialTimeout)
+		_ = timing.Sleep(r.Context(), dialTimeout)
 		return nil, errCutOff
 	}
 	if l.dead.Load() {
