@@ -2,7 +2,6 @@ package main
 
 import (
 	"regexp"
-	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -40,9 +39,6 @@ failure: the exit status is 2 only for bad input.`,
 		if len(files.paths)+len(args) == 0 && !*live {
 			return usagef("name what to plan with -f PATH, -f - for standard input, or --live for the current cluster")
 		}
-		// Most of what is allocated here is soon garbage. Against Go's 100, this takes 13 MB
-		// off the peak with 10,000 workloads, for a tenth of a second of CPU.
-		defer debug.SetGCPercent(debug.SetGCPercent(40))
 		state := cluster.NewState()
 		if *live {
 			cfg, _, err := kube.config()
