@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,7 +16,14 @@ func newProposalsCommand() *cobra.Command {
 	conn, out := addConnection(cmd), addOutput(cmd)
 	cmd.ValidArgsFunction = conn.complete(view.ProposalRef, "")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return look(cmd, conn, func(v *view.View) error {
+		return conn.withEngine(cmd, true, func(ctx context.Context, s *session) error {
+			// Where a joiner leads, every proposal is stored. Elsewhere the advice takes the whole cluster.
+			v, err := s.Stored(ctx)
+			if err != nil || v.Banner.Role != view.Attached {
+				if v, err = s.settled(ctx); err != nil {
+					return err
+				}
+			}
 			if len(args) == 0 {
 				return out.print(cmd.OutOrStdout(), v.Proposals, func(t *table) {
 					if printProposals(t, v.Proposals); len(v.Proposals) > 0 {
