@@ -78,7 +78,7 @@ func (e *Engine) publish(ctx context.Context) {
 		// Ages and Leases change what is shown with no event.
 		again := gate.Earlier(in.Policy.NextChange(), began.Add(e.cfg.LeaseDuration))
 		pause := max(50*time.Millisecond, min(20*time.Since(began), 500*time.Millisecond))
-		if v.Banner.Loading && e.cfg.Host == Command {
+		if v.Banner.Loading {
 			pause = min(10*time.Since(began), 50*time.Millisecond) + time.Millisecond
 		}
 		if timing.Sleep(ctx, pause) != nil {

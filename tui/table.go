@@ -132,7 +132,8 @@ func (t *table[T]) refresh(m *model) tea.Cmd {
 		t.show(t.arrange(v, q))
 		return nil
 	}
-	if t.shown.query == q && t.shown.total > inlineRows && time.Since(t.shown.at) < bigRefresh {
+	// The first complete list never waits behind a partial one.
+	if t.shown.query == q && t.shown.total > inlineRows && t.shown.view.Banner.Loading == v.Banner.Loading && time.Since(t.shown.at) < bigRefresh {
 		return nil
 	}
 	t.busy = true
