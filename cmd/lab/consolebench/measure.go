@@ -33,6 +33,10 @@ func measure(ctx context.Context, env []string, c console) (r result, err error)
 	fmt.Fprintln(os.Stderr, "measuring", c.command[0])
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute+*rest)
 	defer cancel()
+	// The control plane is still digesting the load, or the last console, and shares these cores.
+	if err := timing.Sleep(ctx, *rest); err != nil {
+		return r, err
+	}
 	start := time.Now()
 	pane, err := tmux.Start(columns, rows, env, c.command...)
 	if err != nil {
