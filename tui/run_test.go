@@ -31,6 +31,19 @@ func (term *terminal) Write(p []byte) (int, error) {
 	return term.screen.Write(p)
 }
 
+// look returns what is on the screen, and how many bytes have been written to it.
+func (term *terminal) look() (screen string, written int) {
+	term.mu.Lock()
+	defer term.mu.Unlock()
+	return term.screen.String(), term.written
+}
+
+func (term *terminal) onAltScreen() bool {
+	term.mu.Lock()
+	defer term.mu.Unlock()
+	return term.screen.IsAltScreen()
+}
+
 func startTerminal(ctx context.Context, t *testing.T, src view.Source) *terminal {
 	term := &terminal{screen: vt.NewEmulator(80, 24), ended: make(chan error, 1)}
 	go func() { term.ended <- Run(ctx, src, Options{Input: term.screen, Output: term}) }()
@@ -55,24 +68,25 @@ func TestTheProgramFollowsTheEngineAndRestsWithIt(t *testing.T) {
 		term := startTerminal(ctx, t, e)
 		term.screen.SendText("ay")
 		term.wait()
-		if screen := term.screen.String(); !strings.Contains(screen, "7 pending") || len(e.done) != 1 {
+		if screen, _ := term.look(); !strings.Contains(screen, "7 pending") || len(e.done) != 1 {
 			t.Fatalf("a and y did %v:\n%s", e.done, screen)
 		}
 		e.publish(&view.View{})
 		term.wait()
-		if screen := term.screen.String(); !strings.Contains(screen, "0 pending") {
+		if screen, _ := term.look(); !strings.Contains(screen, "0 pending") {
 			t.Errorf("the new View is not shown:\n%s", screen)
 		}
 		time.Sleep(time.Minute)
 		term.wait()
-		before := term.written
+		_, before := term.look()
 		time.Sleep(time.Minute)
-		if term.wait(); term.written != before {
-			t.Errorf("a console at rest wrote %d bytes", term.written-before)
+		term.wait()
+		if _, after := term.look(); after != before {
+			t.Errorf("a console at rest wrote %d bytes", after-before)
 		}
 		cancel()
-		if err := <-term.ended; err != nil || term.screen.IsAltScreen() {
-			t.Errorf("after its context ended: error %v, alternate screen %v", err, term.screen.IsAltScreen())
+		if err := <-term.ended; err != nil || term.onAltScreen() {
+			t.Errorf("after its context ended: error %v, alternate screen %v", err, term.onAltScreen())
 		}
 	})
 }
@@ -92,20 +106,20 @@ func TestAPanicRestoresTheTerminal(t *testing.T) {
 	os.Stdout, os.Stderr = trace, trace
 	synctest.Test(t, func(t *testing.T) {
 		term := startTerminal(t.Context(), t, panicking{newEngine(busyCluster())})
-		was := term.screen.IsAltScreen()
+		was := term.onAltScreen()
 		term.screen.SendText("ay")
-		if err := <-term.ended; err == nil || !was || term.screen.IsAltScreen() {
-			t.Errorf("error %v; alternate screen before %v, after %v", err, was, term.screen.IsAltScreen())
+		if err := <-term.ended; err == nil || !was || term.onAltScreen() {
+			t.Errorf("error %v; alternate screen before %v, after %v", err, was, term.onAltScreen())
 		}
 	})
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		term := startTerminal(ctx, t, newEngine(busyCluster()))
-		was := term.screen.IsAltScreen()
+		was := term.onAltScreen()
 		func() {
 			defer func() {
-				if crashed := recover() != nil; !crashed || !was || term.screen.IsAltScreen() {
-					t.Errorf("in the engine: crashed %v; alternate screen before %v, after %v", crashed, was, term.screen.IsAltScreen())
+				if crashed := recover() != nil; !crashed || !was || term.onAltScreen() {
+					t.Errorf("in the engine: crashed %v; alternate screen before %v, after %v", crashed, was, term.onAltScreen())
 				}
 			}()
 			defer utilruntime.HandleCrash()
