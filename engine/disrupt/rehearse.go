@@ -6,106 +6,25 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/plan"
 )
 
-// kube-scheduler does not follow a plan: it sends each evicted pod to the emptiest node that takes
-// it. After a tight packing the last pods then fit nowhere, and wait for a scale-up that buys
-// back the saving. So a consolidation is rehearsed that way, and given slack if pods are left over.
-// The rehearsal only ever adds room or drops a move; the planner alone says what is valid.
-
 const (
-	// maxRehearsed bounds the pods of a rehearsal, and maxBystanders the nodes beside the plan's own.
-	maxRehearsed, maxBystanders = 300, 60
-	// maxPaddings is how often slack is added before the move is given up.
-	maxPaddings = 2
-	// undividedPremium is how much more one new node may cost than several: about what their daemons take.
-	undividedPremium = 1.04
+	// maxBystanders bounds the nodes of a rehearsal beside the plan's own.
+	maxBystanders = 60
+	// maxLatecomers bounds the shapes, from the largest down, that are each tried as the last to come.
+	maxLatecomers = 8
 )
 
-// roomy returns the plans that have enough slack for the scheduler, best first. The given one may be among them.
-func (w *world) roomy(r plan.Request, planned *plan.Plan, limit apis.Price) []*plan.Plan {
-	if len(r.Pods) > maxRehearsed {
-		return []*plan.Plan{planned}
-	}
-	padded := w.padded(r, planned)
-	if padded != nil {
-		limit = min(limit, padded.PricePerHour*undividedPremium)
-	}
-	return slices.DeleteFunc([]*plan.Plan{w.undivided(r, planned, limit), padded}, func(p *plan.Plan) bool { return p == nil })
-}
-
-// undivided plans one new node in place of several, or returns nil if that costs more than limit.
-// The scheduler cannot share pods out wrongly among one, and its spare room is in one piece for the next move.
-func (w *world) undivided(r plan.Request, planned *plan.Plan, limit apis.Price) *plan.Plan {
-	if len(planned.Launch) < 2 || r.Pins != nil {
-		return nil
-	}
-	all := standIn(planned.Launch[0].Pods[0])
-	all.Requests = cluster.Resources{}
-	for _, n := range planned.Launch {
-		for _, p := range n.Pods {
-			all.Requests = all.Requests.Add(p.Requests)
-		}
-	}
-	sized := w.solve(plan.Request{Pods: []*cluster.Pod{all}, Remove: r.Remove, Quick: true, Avoid: func(*cluster.Node) bool { return true }})
-	if len(sized.Launch) == 0 || sized.PricePerHour.Exceeds(limit) {
-		return nil
-	}
-	r.Pins = map[string]apis.Pin{"": {InstanceType: sized.Launch[0].InstanceType}}
-	whole := w.solve(r)
-	if len(whole.Unschedulable) > 0 || whole.PricePerHour.Exceeds(limit) || len(w.rehearse(r, whole)) > 0 {
-		return nil
-	}
-	return whole
-}
-
-// padded adds room for the pods that the scheduler would leave over, or returns nil if that does not help.
-func (w *world) padded(r plan.Request, planned *plan.Plan) *plan.Plan {
-	for padding := 0; ; padding++ {
-		left := w.rehearse(r, planned)
-		if len(left) == 0 {
-			return planned
-		}
-		if padding == maxPaddings {
-			return nil
-		}
-		for _, p := range left {
-			r.Pods = append(slices.Clip(r.Pods), standIn(p))
-		}
-		if planned = w.solve(r); len(planned.Unschedulable) > 0 {
-			return nil
-		}
-		dropStandIns(planned)
-	}
-}
-
-// standIn is a pod that holds as much room as p on the same kind of node, and that no rule counts.
-func standIn(p *cluster.Pod) *cluster.Pod {
-	shape := &cluster.Shape{Key: "slack for " + p.Key, Requests: p.Requests, NodeSelector: p.NodeSelector, Tolerations: p.Tolerations}
-	if p.Affinity != nil {
-		shape.Affinity = &corev1.Affinity{NodeAffinity: p.Affinity.NodeAffinity}
-	}
-	return &cluster.Pod{Shape: shape}
-}
-
-func dropStandIns(p *plan.Plan) {
-	isStandIn := func(pod *cluster.Pod) bool { return pod.Name == "" }
-	for _, n := range p.Launch {
-		for _, pod := range n.Pods {
-			if isStandIn(pod) {
-				n.Requested = n.Requested.Sub(pod.Requests)
-			}
-		}
-		n.Pods = slices.DeleteFunc(n.Pods, isStandIn)
-	}
-	for i := range p.Existing {
-		p.Existing[i].Pods = slices.DeleteFunc(p.Existing[i].Pods, isStandIn)
-	}
-	p.Existing = slices.DeleteFunc(p.Existing, func(placed plan.Placement) bool { return len(placed.Pods) == 0 })
-	p.LowerBound = 0 // it counted the stand-ins
+// cast is who takes part in the rehearsal of a plan.
+type cast struct {
+	stages []*stage
+	// pods come largest first, and home is where the plan puts each.
+	pods []*cluster.Pod
+	home map[*cluster.Pod]*stage
+	// drains is how many nodes the pods leave.
+	drains int
 }
 
 // stage is a node during a rehearsal.
@@ -115,16 +34,13 @@ type stage struct {
 	came []*cluster.Pod
 }
 
-// rehearse returns the pods that the scheduler would find no node for.
-func (w *world) rehearse(r plan.Request, planned *plan.Plan) (left []*cluster.Pod) {
-	var stages []*stage
-	var pods []*cluster.Pod
-	home, taken := map[*cluster.Pod]*stage{}, nameSet(r.Remove)
+func (w *world) cast(r plan.Request, planned *plan.Plan) *cast {
+	c, taken := &cast{home: map[*cluster.Pod]*stage{}, drains: len(r.Remove)}, nameSet(r.Remove)
 	add := func(n *cluster.Node, own []*cluster.Pod) {
-		s := &stage{Node: n, free: n.Allocatable.Sub(n.Requested)}
-		stages, pods, taken[n.Name] = append(stages, s), append(pods, own...), true
+		s := &stage{Node: n}
+		c.stages, c.pods, taken[n.Name] = append(c.stages, s), append(c.pods, own...), true
 		for _, p := range own {
-			home[p] = s
+			c.home[p] = s
 		}
 	}
 	for _, placed := range planned.Existing {
@@ -138,24 +54,57 @@ func (w *world) rehearse(r plan.Request, planned *plan.Plan) (left []*cluster.Po
 		}
 		add(&n, launch.Pods)
 	}
-	most := len(stages) + maxBystanders
+	most := len(c.stages) + maxBystanders
 	for _, n := range w.emptiest() {
-		if len(stages) == most {
+		if len(c.stages) == most {
 			break
 		}
 		if !taken[n.Name] && !n.Leaving && !r.Avoid(n) {
 			add(n, nil)
 		}
 	}
+	slices.SortFunc(c.pods, func(a, b *cluster.Pod) int { return cmp.Or(cluster.LargestFirst(a, b), cmp.Compare(a.Name, b.Name)) })
+	return c
+}
+
+// likelyLeft returns the pods that the scheduler would probably find no node for.
+func (c *cast) likelyLeft() []*cluster.Pod {
 	// A drain takes a node's largest pods first. Several drain at their own pace, so expect the worst.
-	slices.SortFunc(pods, func(a, b *cluster.Pod) int { return cmp.Or(cluster.LargestFirst(a, b), cmp.Compare(a.Name, b.Name)) })
-	if len(r.Remove) > 1 {
-		slices.Reverse(pods)
+	order := slices.Clone(c.pods)
+	if c.drains > 1 {
+		slices.Reverse(order)
 	}
-	for _, p := range pods {
+	return c.play(order, (*stage).spare)
+}
+
+// worstLeft returns pods that the scheduler could find no node for. Any pod may come last, held up by
+// its PodDisruptionBudget or its controller, after the others have worn down every gap that it would fit.
+func (c *cast) worstLeft() []*cluster.Pod {
+	tried := 0
+	for i, last := range c.pods {
+		if i > 0 && c.pods[i-1].Shape == last.Shape {
+			continue
+		}
+		order := slices.Concat(c.pods[:i], c.pods[i+1:], c.pods[i:i+1])
+		if left := c.play(order, func(s *stage, _ *cluster.Pod) float64 { return s.copies(last) }); len(left) > 0 {
+			return left
+		}
+		if tried++; tried == maxLatecomers {
+			break
+		}
+	}
+	return c.likelyLeft()
+}
+
+// play sends each pod in turn to the node with the best score, and returns those that none takes.
+func (c *cast) play(order []*cluster.Pod, score func(*stage, *cluster.Pod) float64) (left []*cluster.Pod) {
+	for _, s := range c.stages {
+		s.free, s.came = s.Allocatable.Sub(s.Requested), nil
+	}
+	for _, p := range order {
 		var best *stage
-		for _, s := range stages {
-			if p.Requests.Fits(s.free) && (best == nil || s.spare(p) > best.spare(p)) && s.takes(p, home[p]) {
+		for _, s := range c.stages {
+			if p.Requests.Fits(s.free) && (best == nil || score(s, p) > score(best, p)) && s.takes(p, c.home[p]) {
 				best = s
 			}
 		}
@@ -166,6 +115,11 @@ func (w *world) rehearse(r plan.Request, planned *plan.Plan) (left []*cluster.Po
 		best.free, best.came = best.free.Sub(p.Requests), append(best.came, p)
 	}
 	return left
+}
+
+// copies is how many pods like p the node still has CPU and memory for.
+func (s *stage) copies(p *cluster.Pod) float64 {
+	return min(share(s.free.MilliCPU, p.Requests.MilliCPU), share(s.free.Memory, p.Requests.Memory))
 }
 
 // spare is the scheduler's LeastAllocated score.

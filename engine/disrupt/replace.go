@@ -45,25 +45,6 @@ func (s *survey) replace(w *world, kind apis.Kind, r plan.Request) *plan.Plan {
 	return sum
 }
 
-// spacious plans for nodes that must go. No saving is at stake, so it spends up to their price on
-// a plan that the scheduler cannot spoil: one node for one, or else slack where a rehearsal needs it.
-func (s *survey) spacious(w *world, r plan.Request) *plan.Plan {
-	planned := w.solve(r)
-	if len(planned.Launch) == 0 || len(planned.Unschedulable) > 0 || len(r.Pods) > maxRehearsed {
-		return planned
-	}
-	limit := max(planned.PricePerHour, s.price(r.Remove))
-	if len(r.Remove) == 1 {
-		if whole := w.undivided(r, planned, limit); whole != nil {
-			return whole
-		}
-	}
-	if padded := w.padded(r, planned); padded != nil && !padded.PricePerHour.Exceeds(limit) {
-		return padded
-	}
-	return planned
-}
-
 // swap launches a number of nodes in the pool of those that r removes, and places the pods after that.
 func (w *world) swap(r plan.Request, count int) *plan.Plan {
 	w.apply()

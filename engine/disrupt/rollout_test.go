@@ -1,6 +1,9 @@
 package disrupt_test
 
 import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -257,4 +260,39 @@ func TestAPausedRollOutMakesWayOnlyForWhatCanRun(t *testing.T) {
 	pause(apis.Drift)
 	pause(apis.Consolidation)
 	f.only(apis.Expiry, all...)
+}
+
+// TestAReplacementHoldsThePodsInAnyOrder plays each wave as the scheduler does, in shuffled orders.
+func TestAReplacementHoldsThePodsInAnyOrder(t *testing.T) {
+	for seed := range uint64(100) {
+		f, random := newFixture(t), rand.New(rand.NewPCG(seed, 0))
+		free, wave := map[string]int64{}, []string{"a", "b"}[:1+seed%2]
+		for _, name := range []string{"x", "y"} {
+			f.node(name, d8)
+			free[name] = 100 * random.Int64N(30)
+			f.run(name, name, 1, 7800-free[name])
+		}
+		for _, name := range wave {
+			f.node(name, d8).claim.CreationTimestamp.Time = f.now.Add(-719 * time.Hour)
+			for _, milliCPU := range []int64{500, 1000, 1500} {
+				f.run(name, fmt.Sprint("app", milliCPU), 1+random.IntN(2), milliCPU)
+			}
+		}
+		a, err := f.simulate(apis.Expiry, disrupt.Options{}, wave...)
+		must(t, err)
+		for _, n := range f.launchFor(a) {
+			free[n.Name] = n.Status.Allocatable.Cpu().MilliValue()
+		}
+		pods := f.pods[2:]
+		for range 50 {
+			random.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
+			room := slices.Sorted(maps.Values(free))
+			for _, p := range pods {
+				if room[len(room)-1] -= p.Spec.Containers[0].Resources.Requests.Cpu().MilliValue(); room[len(room)-1] < 0 {
+					t.Fatalf("seed %d: %s finds no room in %v after %s", seed, p.Name, free, a.Change.Summary)
+				}
+				slices.Sort(room)
+			}
+		}
+	}
 }
