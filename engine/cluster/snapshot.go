@@ -125,7 +125,8 @@ func (s *Snapshot) Claim(name string) *Node {
 
 // Pending lists the pods that wait for capacity: the scheduler has found no node, and no
 // preemption is making room on one. A pod nominated to a node that is still starting waits too.
-func (s *Snapshot) Pending() (pods []*Pod) {
+func (s *Snapshot) Pending() []*Pod {
+	pods := make([]*Pod, 0, len(s.Unbound))
 	for _, p := range s.Unbound {
 		if !p.Unschedulable || p.Daemon() || p.Static() || !p.Deleting.IsZero() {
 			continue

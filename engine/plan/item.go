@@ -128,21 +128,3 @@ func (a *attempt) newItems() []item {
 	}
 	return items
 }
-
-// deal hands out the pods of an item, n at a time, in order.
-type deal struct{ lot, pod int }
-
-func (d *deal) next(it *item, n int, give func(l *lot, from, to int)) {
-	for ; d.lot < len(it.lots) && n > 0; d.lot, d.pod = d.lot+1, 0 {
-		l := it.lots[d.lot]
-		if it.whole {
-			give(l, 0, len(l.pods))
-			continue
-		}
-		take := min(n, len(l.pods)-d.pod)
-		give(l, d.pod, d.pod+take)
-		if n, d.pod = n-take, d.pod+take; d.pod < len(l.pods) {
-			return
-		}
-	}
-}

@@ -16,23 +16,24 @@ const maxFallbacks = 8
 
 func (a *attempt) plan() *Plan {
 	plan := &Plan{Existing: a.existing}
-	nodes := make(map[*bin]*Node, len(a.bins))
 	if len(a.bins) > 0 {
 		plan.Launch = a.launch(a.bins, a.budget, a.removed)
 		for i, b := range a.bins {
-			nodes[b] = plan.Launch[i]
-			nodes[b].Pods = make([]*cluster.Pod, 0, int(b.load[dimPods]))
+			plan.Launch[i].Pods = make([]*cluster.Pod, 0, int(b.load[dimPods]))
 		}
 	}
-	over := map[*group][]*cluster.Pod{}
-	a.deal(func(b *bin, l *lot, pods []*cluster.Pod) {
-		n := nodes[b]
-		n.narrow(l.cell.choice, b.offer.pool)
+	a.fill(func(bin int, l *lot, pods []*cluster.Pod) {
+		n := plan.Launch[bin]
+		n.narrow(l.cell.choice, a.bins[bin].offer.pool)
 		n.Pods = append(n.Pods, pods...)
 		for range pods {
 			n.Requested = n.Requested.Add(l.Requests)
 		}
-	}, func(l *lot, pods []*cluster.Pod) { over[l.group] = append(over[l.group], pods...) })
+	})
+	over := map[*group][]*cluster.Pod{}
+	for l, pods := range a.leftOver {
+		over[l.group] = append(over[l.group], pods...)
+	}
 	for _, g := range a.all {
 		if pods := append(over[g], g.pods[a.placed[g.index]:]...); len(pods) > 0 {
 			plan.Unschedulable = append(plan.Unschedulable, a.explainWait(g, pods))
@@ -199,7 +200,7 @@ func (a *attempt) lowerBound() apis.Price {
 	var classes []*class
 	var demand pack.Vec
 	at := make([]int, len(a.all))
-	a.deal(func(_ *bin, l *lot, pods []*cluster.Pod) {
+	for l, pods := range a.bought {
 		if at[l.index] == 0 {
 			class := a.classOf(l.required().and(a.launchable))
 			if c := a.classOf(l.cell.choice); a.meet(class, c) != c {
@@ -213,7 +214,7 @@ func (a *attempt) lowerBound() apis.Price {
 		}
 		items[at[l.index]-1].Count += len(pods)
 		demand.Add(&l.need, len(pods))
-	}, func(*lot, []*cluster.Pod) {})
+	}
 	if len(items) == 0 {
 		return 0
 	}

@@ -202,11 +202,11 @@ func (q *problem) settle(leaning, effort int) *attempt {
 		}
 		refusal = a.refusal
 		short := map[*group]int{}
-		a.deal(func(*bin, *lot, []*cluster.Pod) {}, func(l *lot, pods []*cluster.Pod) {
+		for l, pods := range a.leftOver {
 			if l.stance != l.loosest() || l.tangled() && l.bindsOthers() {
 				short[l.group] += len(pods)
 			}
-		})
+		}
 		if len(short) == 0 {
 			return a
 		}
@@ -226,17 +226,4 @@ func (q *problem) settle(leaning, effort int) *attempt {
 // bindsOthers reports whether the place of other pods may rest on this lot's having a node.
 func (l *lot) bindsOthers() bool {
 	return len(l.cell.axes) > 0 || slices.ContainsFunc(l.counted, func(c *counter) bool { return c.gathers })
-}
-
-// deal passes each pod of the items to the bin that holds it, or to over.
-func (u *purchase) deal(into func(*bin, *lot, []*cluster.Pod), over func(*lot, []*cluster.Pod)) {
-	deals := make([]deal, len(u.items))
-	for _, b := range u.bins {
-		for _, pick := range b.picks {
-			deals[pick.Item].next(&u.items[pick.Item], pick.Count, func(l *lot, from, to int) { into(b, l, l.pods[from:to]) })
-		}
-	}
-	for i, n := range u.left {
-		deals[i].next(&u.items[i], n, func(l *lot, from, to int) { over(l, l.pods[from:to]) })
-	}
 }

@@ -1,8 +1,10 @@
 package pack
 
 import (
+	"cmp"
 	"math"
 	"slices"
+	"sort"
 )
 
 // candidate is an item on offer to the bin that is being filled.
@@ -60,6 +62,8 @@ type filling struct {
 	// target is the load to aim for, and scale weighs each resource's distance from it.
 	room, target, scale Vec
 	held                []*candidate
+	// dearest is the candidates by falling value, once a swap has needed that.
+	dearest []*candidate
 }
 
 // fill packs a bin of one kind, and returns it as the cheapest kind that holds the same, with its value.
@@ -97,7 +101,7 @@ func (p *packer) fill(k int, o *outlook) (b Bin, value float64) {
 	open := slices.Clone(all)
 	f.pour(open)
 	for range 12 {
-		if o.guide.dot(&f.free) < 0.0005*kind.Cost || !f.swap(all) {
+		if o.guide.dot(&f.free) < 0.0005*kind.Cost || !f.swap(all, o) {
 			break
 		}
 		copy(open, all)
@@ -178,18 +182,27 @@ func (p *packer) holds(need, room *Vec) bool {
 }
 
 // swap makes the exchange of one held item for one other that gains the most value, if any does.
-func (f *filling) swap(all []*candidate) bool {
+func (f *filling) swap(all []*candidate, o *outlook) bool {
+	if f.dearest == nil {
+		f.dearest = slices.Clone(all)
+		slices.SortStableFunc(f.dearest, func(a, b *candidate) int { return cmp.Compare(b.value, a.value) })
+	}
+	// No more can be gained than the free room is worth, so only a narrow band of values is searched.
+	slack := o.guide.dot(&f.free) * (1 + 1e-9)
 	var out, in *candidate
 	gain := 1e-12
 	for _, h := range f.held {
 		if h.bins > 1 || h == &f.offered[0] && h.taken == 1 {
 			continue
 		}
-		room := f.free
+		room, most := f.free, h.value/h.worth*(1+1e-9)+slack
 		room.Add(&h.need, 1)
 		f.tally.Add(h.ties, -1)
-		for _, c := range all {
-			if c.value-h.value > gain && c.taken < c.left && f.holds(&c.need, &room) && f.tally.Allows(c.ties, 1) == 1 {
+		for _, c := range f.dearest[sort.Search(len(all), func(i int) bool { return f.dearest[i].value <= most }):] {
+			if c.value-h.value <= gain {
+				break
+			}
+			if c.taken < c.left && f.holds(&c.need, &room) && f.tally.Allows(c.ties, 1) == 1 {
 				out, in, gain = h, c, c.value-h.value
 			}
 		}
