@@ -152,15 +152,15 @@ func (f *filling) pour(open []*candidate) {
 		f.steps += len(open) + 8
 		for i := 0; i < len(open); {
 			c := open[i]
-			if c.taken == c.left || !f.holds(&c.need, &f.free) {
-				open[i], open = open[len(open)-1], open[:len(open)-1]
-				continue
-			}
 			score := c.need[0]*way[0] + c.need[1]*way[1] + c.need[2]*way[2]
 			for d := 3; d < f.dims; d++ {
 				score += c.need[d] * way[d]
 			}
 			if score *= c.weight; score > top {
+				if c.taken == c.left || !f.holds(&c.need, &f.free) {
+					open[i], open = open[len(open)-1], open[:len(open)-1]
+					continue
+				}
 				best, top = i, score
 			}
 			i++
