@@ -223,7 +223,7 @@ func (q *problem) nextRound(u *purchase, stuck []bool) (r round) {
 				at, classes = len(classes), append(classes, classOf(it))
 			}
 			if r.items == nil {
-				r.items = make([]pack.Item, 0, len(u.items)-i)
+				r.items, r.index = make([]pack.Item, 0, len(u.items)-i), make([]int, 0, len(u.items)-i)
 			}
 			r.items, r.index = append(r.items, pack.Item{Need: it.need, Class: at, Count: u.left[i], Ties: it.ties}), append(r.index, i)
 			r.demand.Add(&it.need, u.left[i])

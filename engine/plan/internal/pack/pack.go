@@ -201,7 +201,13 @@ func (p *packer) independent() (parts [][]Pick) {
 			}
 		}
 	}
-	parts = make([][]Pick, len(part))
+	sizes := make([]int, len(part))
+	for i := range p.items {
+		sizes[root(p.items[i].Class)]++
+	}
+	for _, size := range sizes {
+		parts = append(parts, make([]Pick, 0, size))
+	}
 	for i := range p.items {
 		if it := &p.items[i]; it.Count > 0 {
 			r := root(it.Class)
