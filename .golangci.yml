@@ -3,7 +3,7 @@ run:
   build-tags: [e2e]
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, depguard, errorlint, misspell, nilerr, unconvert, usestdlibvars, wastedassign]
+  enable: [bodyclose, copyloopvar, depguard, errorlint, forbidigo, misspell, nilerr, unconvert, usestdlibvars, wastedassign]
   settings:
     depguard:
       rules:
@@ -29,7 +29,12 @@ linters:
           allow: [sigs.k8s.io/karpenter/pkg/apis]
           deny:
             - {pkg: sigs.k8s.io/karpenter, desc: only the types and CRDs come from Karpenter}
+    forbidigo:
+      forbid:
+        - {pattern: '^(sync\.WaitGroup|errgroup\.Group)$', msg: "use engine/crash, so that a panic gives the terminal back"}
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - {linters: [forbidigo], path: '_test\.go$|^(cmd/lab|engine/crash|tui)/'}
 formatters:
   enable: [gofmt]

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/joiner-aks/joiner/engine/catalog"
+	"github.com/joiner-aks/joiner/engine/crash"
 	"github.com/joiner-aks/joiner/engine/timing"
 )
 
@@ -69,7 +69,7 @@ func (c *Clients) NAP() bool {
 func (c *Clients) Run(ctx context.Context) { c.run(ctx, c.readCluster) }
 
 func (c *Clients) run(ctx context.Context, refreshCluster func(context.Context) error) {
-	var wg sync.WaitGroup
+	var wg crash.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() { c.repeat(ctx, clusterRefresh, clusterRefresh, refreshCluster) })
 	wg.Go(func() { c.followQuota(ctx) })
@@ -194,7 +194,7 @@ func (c *Clients) readCluster(ctx context.Context) error {
 // refreshOffer publishes the subscription's sizes with the best prices to be had.
 func (c *Clients) refreshOffer(ctx context.Context) (sizesErr, pricesErr error) {
 	var prices *priceList
-	var wg sync.WaitGroup
+	var wg crash.WaitGroup
 	wg.Go(func() { prices, pricesErr = c.opts.prices(ctx, c.region) })
 	sizes, hardware, sizesErr := c.listSizes(ctx)
 	wg.Wait()

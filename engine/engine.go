@@ -124,9 +124,9 @@ func New(cfg Config) (*Engine, error) {
 
 // Run works until ctx ends, and returns once it has let go of the Lease.
 func (e *Engine) Run(ctx context.Context) {
-	var wg sync.WaitGroup
+	var wg crash.WaitGroup
 	for _, loop := range []func(context.Context){e.watcher.Run, e.forecast, e.survey, e.publish, e.contend} {
-		crash.Go(&wg, func() { loop(ctx) })
+		wg.Go(func() { loop(ctx) })
 	}
 	wg.Wait()
 	e.leave(ctx)

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"os"
-	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -105,9 +104,9 @@ func (e *Engine) term(ctx context.Context, identity string) error {
 	}
 	work, stop := context.WithCancel(ctx)
 	election, resign := context.WithCancel(context.WithoutCancel(ctx))
-	var wg sync.WaitGroup
-	crash.Go(&wg, func() { elector.Run(election); stop() })
-	crash.Go(&wg, func() { _ = e.until(work, func(s *cluster.Snapshot) bool { return !e.mayAct(s) }); stop() })
+	var wg crash.WaitGroup
+	wg.Go(func() { elector.Run(election); stop() })
+	wg.Go(func() { _ = e.until(work, func(s *cluster.Snapshot) bool { return !e.mayAct(s) }); stop() })
 	select {
 	case <-work.Done():
 	case <-won:
@@ -143,22 +142,22 @@ func (e *Engine) setActing(acting bool) {
 
 // act runs everything that only the Lease holder may, until ctx ends.
 func (e *Engine) act(ctx context.Context) {
-	var wg sync.WaitGroup
+	var wg crash.WaitGroup
 	defer wg.Wait()
 	if e.cfg.Provider == nil {
-		crash.Go(&wg, func() { e.keepHolds(ctx) })
+		wg.Go(func() { e.keepHolds(ctx) })
 	}
 	snap, err := e.current(ctx)
 	if err != nil {
 		return
 	}
 	recorder := events.New(e.watcher)
-	crash.Go(&wg, func() { recorder.Run(ctx) })
+	wg.Go(func() { recorder.Run(ctx) })
 	if e.cfg.Provider != nil {
 		e.recall(snap)
-		crash.Go(&wg, func() { e.share(ctx) })
-		crash.Go(&wg, func() { e.explain(ctx, recorder) })
-		crash.Go(&wg, func() {
+		wg.Go(func() { e.share(ctx) })
+		wg.Go(func() { e.explain(ctx, recorder) })
+		wg.Go(func() {
 			lifecycle.Run(ctx, lifecycle.Config{Watcher: e.watcher, Catalog: e.cfg.Catalog, Provider: e.cfg.Provider, Events: recorder, Log: e.cfg.Log})
 		})
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	tea "github.com/charmbracelet/bubbletea"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/joiner-aks/joiner/engine/view"
 )
@@ -39,6 +40,7 @@ func (m *model) switchTo(name string) tea.Cmd {
 	var src view.Source
 	failed := make(chan error, 1)
 	m.switches.Go(func() {
+		defer utilruntime.HandleCrash()
 		var err error
 		src, err = m.opts.Switch(m.ctx, name)
 		failed <- err

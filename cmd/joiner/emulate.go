@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/joiner-aks/joiner/azure"
 	"github.com/joiner-aks/joiner/cmd/joiner/internal/sandbox"
+	"github.com/joiner-aks/joiner/engine/crash"
 )
 
 type emulateFlags struct {
@@ -89,7 +89,7 @@ func emulate(ctx context.Context, out io.Writer, flags emulateFlags) error {
 
 	ctx, cancel := context.WithCancel(ctx)
 	server := &http.Server{Handler: cloud.Handler(), ReadHeaderTimeout: time.Minute}
-	var running sync.WaitGroup
+	var running crash.WaitGroup
 	defer running.Wait()
 	defer cancel()
 	running.Go(func() {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -13,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/crash"
 )
 
 // kubeFlags are kubectl's connection flags. They come from client-go rather than cli-runtime,
@@ -65,7 +65,7 @@ func readCluster(ctx context.Context, cfg *rest.Config) (*cluster.State, error) 
 	}
 	w := cluster.NewWatcher(c)
 	ctx, cancel := context.WithCancel(ctx)
-	var wg sync.WaitGroup
+	var wg crash.WaitGroup
 	defer wg.Wait()
 	defer cancel()
 	wg.Go(func() { w.Run(ctx) })

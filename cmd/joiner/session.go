@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -45,7 +44,7 @@ type session struct {
 type group struct {
 	ctx    context.Context
 	cancel context.CancelFunc
-	wg     sync.WaitGroup
+	wg     crash.WaitGroup
 }
 
 func newGroup(ctx context.Context) *group {
@@ -54,7 +53,7 @@ func newGroup(ctx context.Context) *group {
 	return g
 }
 
-func (g *group) run(f func(context.Context)) { crash.Go(&g.wg, func() { f(g.ctx) }) }
+func (g *group) run(f func(context.Context)) { g.wg.Go(func() { f(g.ctx) }) }
 
 func (g *group) stop() {
 	g.cancel()

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -15,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/joiner-aks/joiner/engine/crash"
 )
 
 const (
@@ -107,7 +108,7 @@ func (w *Watcher) stand(f *feed, s Standing, err error) {
 
 func (w *Watcher) list(ctx context.Context, f *feed) (version string, err error) {
 	f.listing++
-	var converting errgroup.Group
+	var converting crash.ErrGroup
 	defer func() { _ = converting.Wait() }()
 	for next := ""; ; {
 		page := f.newList()

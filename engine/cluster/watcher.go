@@ -72,9 +72,9 @@ func NewWatcher(c client.WithWatch) *Watcher {
 
 // Run lists and watches until ctx ends. It only reads.
 func (w *Watcher) Run(ctx context.Context) {
-	var wg sync.WaitGroup
+	var wg crash.WaitGroup
 	for _, f := range w.feeds {
-		crash.Go(&wg, func() { w.follow(ctx, f) })
+		wg.Go(func() { w.follow(ctx, f) })
 	}
 	wg.Wait()
 }

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,6 +19,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/crash"
 	"github.com/joiner-aks/joiner/engine/events"
 )
 
@@ -83,7 +83,7 @@ func Step(ctx context.Context, c client.Client, snap *cluster.Snapshot, node *cl
 	held, errs := make([]string, len(pods)), make([]error, len(pods))
 	spent := map[*cluster.PDB]int32{}
 	var asked []int
-	var calls errgroup.Group
+	var calls crash.ErrGroup
 	calls.SetLimit(parallel)
 	for i, p := range pods {
 		if overdue(p, deadline, now) {

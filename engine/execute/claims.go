@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/crash"
 	"github.com/joiner-aks/joiner/engine/events"
 	"github.com/joiner-aks/joiner/engine/plan"
 )
@@ -56,7 +56,7 @@ func made(snap *cluster.Snapshot, p *apis.Proposal) (nodes []*cluster.Node) {
 
 // launch creates claims of the given names, then moves the wave on to Joining.
 func (x *executor) launch(ctx context.Context, snap *cluster.Snapshot, p *apis.Proposal, names []string, nodes []*plan.Node) error {
-	var creating errgroup.Group
+	var creating crash.ErrGroup
 	creating.SetLimit(16)
 	for i, n := range nodes {
 		creating.Go(func() error {

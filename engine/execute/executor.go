@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -101,10 +100,10 @@ const (
 // Run acts until ctx ends. Only the Lease holder may call it.
 func Run(ctx context.Context, cfg Config) {
 	x := &executor{Config: cfg, buying: make(chan struct{}, 1), began: time.Now()}
-	var wg sync.WaitGroup
+	var wg crash.WaitGroup
 	for _, scaleUp := range []bool{true, false} {
 		l := &lane{executor: x, scaleUp: scaleUp, tried: map[string]attempt{}, revised: map[string]time.Time{}, refuted: map[string]*disrupt.Action{}}
-		crash.Go(&wg, func() { l.run(ctx) })
+		wg.Go(func() { l.run(ctx) })
 	}
 	wg.Wait()
 }

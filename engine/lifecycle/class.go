@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -15,6 +14,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/apis/aks"
 	"github.com/joiner-aks/joiner/engine/catalog"
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/crash"
 	"github.com/joiner-aks/joiner/engine/events"
 )
 
@@ -104,7 +104,7 @@ func (c *controller) retag(ctx context.Context, snap *cluster.Snapshot, class *a
 		return nil
 	}
 	digest := tagsDigest(class)
-	var work errgroup.Group
+	var work crash.ErrGroup
 	work.SetLimit(4)
 	for _, n := range claimsOf(snap, class) {
 		if n.Deleting || !n.Is(karpv1.ConditionTypeRegistered) || n.Claim.Annotations[tagsAnnotation] == digest {

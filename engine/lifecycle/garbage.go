@@ -7,13 +7,13 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/cloud"
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/crash"
 	"github.com/joiner-aks/joiner/engine/events"
 )
 
@@ -37,7 +37,7 @@ func (c *controller) collect(ctx context.Context, seen *sightings) error {
 	if err != nil || c.Watcher.Health().Of("nodeclaims").Standing != cluster.Live {
 		return err
 	}
-	var work errgroup.Group
+	var work crash.ErrGroup
 	work.SetLimit(16)
 	running, claimed := map[string]bool{}, map[string]bool{}
 	for _, instance := range instances {

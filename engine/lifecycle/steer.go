@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/crash"
 )
 
 // kube-scheduler knows nothing of a plan. Left alone it fills the first node that opens with
@@ -89,7 +89,7 @@ func (c *controller) steer(ctx context.Context, snap *cluster.Snapshot, arriving
 			incomplete[n.Claim.Labels[apis.ProposalLabel]] = true
 		}
 	}
-	var work errgroup.Group
+	var work crash.ErrGroup
 	work.SetLimit(16)
 	stillIdle, budget := idleSince{}, mostInvitations
 	for _, r := range reservations {

@@ -23,7 +23,7 @@ const lastWords = 10 * time.Second
 // runner owns the goroutines of all tasks. Only the loop calls its methods.
 type runner struct {
 	log     *slog.Logger
-	running sync.WaitGroup
+	running crash.WaitGroup
 	// ended wakes the loop when a task has left its result in results.
 	ended chan struct{}
 	// sweeps holds the end of a pass for each kind of task.
@@ -40,7 +40,7 @@ func (r *runner) wait() { r.running.Wait() }
 
 // start runs work aside. What it returns is run by the loop, in collect.
 func (r *runner) start(work func() (result func())) {
-	crash.Go(&r.running, func() {
+	r.running.Go(func() {
 		result := work()
 		r.mu.Lock()
 		r.results = append(r.results, result)

@@ -20,6 +20,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/joiner-aks/joiner/engine/crash"
 )
 
 const (
@@ -67,7 +69,7 @@ func NewKubelets(cfg *rest.Config) *Kubelets {
 
 // Run plays the kubelets until ctx ends.
 func (k *Kubelets) Run(ctx context.Context) {
-	var watches sync.WaitGroup
+	var watches crash.WaitGroup
 	defer watches.Wait()
 	core := k.api.CoreV1()
 	watches.Go(func() { follow(ctx, core.Nodes(), "", &corev1.Node{}, k.nodeChanged) })

@@ -16,6 +16,7 @@ import (
 	"github.com/joiner-aks/joiner/cmd/internal/sample"
 	"github.com/joiner-aks/joiner/engine/catalog"
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/crash"
 	"github.com/joiner-aks/joiner/engine/sim"
 )
 
@@ -64,7 +65,7 @@ func (c *Cloud) AzureOptions(reader client.Reader, cfg *rest.Config, store *cata
 
 // Run boots VMs and plays their kubelets until ctx ends.
 func (c *Cloud) Run(ctx context.Context) {
-	var running sync.WaitGroup
+	var running crash.WaitGroup
 	defer running.Wait()
 	running.Go(func() { c.Kubelets.Run(ctx) })
 	c.Azure.Run(ctx)

@@ -3,7 +3,6 @@ package sandbox
 import (
 	"context"
 	"fmt"
-	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/catalog"
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/crash"
 	"github.com/joiner-aks/joiner/engine/view"
 )
 
@@ -37,7 +37,7 @@ func (s *Sandbox) Lead(ctx context.Context, cfg engine.Config) (*engine.Engine, 
 	cfg.Provider, cfg.Subscription, cfg.Context, cfg.Stage = provider, provider.Subscription(), "sandbox", s.stage
 	e, err := engine.New(cfg)
 	return e, func(ctx context.Context) {
-		var running sync.WaitGroup
+		var running crash.WaitGroup
 		defer running.Wait()
 		running.Go(func() { provider.Run(ctx) })
 		e.Run(ctx)

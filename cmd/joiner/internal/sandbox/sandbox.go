@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -19,6 +18,7 @@ import (
 	"github.com/joiner-aks/joiner/cmd/internal/sample"
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/catalog"
+	"github.com/joiner-aks/joiner/engine/crash"
 	"github.com/joiner-aks/joiner/engine/sim"
 )
 
@@ -100,7 +100,7 @@ func (s *Sandbox) Config(user string) *rest.Config { return s.Cluster.Config(use
 
 // Run plays the cluster's controllers, its kubelets and Azure until ctx ends.
 func (s *Sandbox) Run(ctx context.Context) {
-	var running sync.WaitGroup
+	var running crash.WaitGroup
 	defer running.Wait()
 	running.Go(func() { s.Cluster.Run(ctx) })
 	s.Cloud.Run(ctx)
