@@ -67,7 +67,7 @@ failure: the exit status is 2 only for bad input.`,
 			return err
 		}
 		began = time.Now()
-		report := newPlanReport(snap, cat.Learn(snap), now, notes)
+		report := newPlanReport(snap, cat.Learn(snap).Recall(snap, now, false), now, notes)
 		report.SolveSeconds = (spent + time.Since(began)).Seconds()
 		return out.print(cmd.OutOrStdout(), report, report.print)
 	}

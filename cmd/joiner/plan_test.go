@@ -203,3 +203,19 @@ func TestPlanLiveSaysWhichNodesAnEditedPoolReplacesAndWritesNothing(t *testing.T
 	}
 	mentions(t, edited.Drifted[0].Reason, "sku-family")
 }
+
+func TestPlanHonoursTheLeadersBackOffsAndQuota(t *testing.T) {
+	planWith := func(status string) planReport {
+		return planOf(t, "{apiVersion: joiner.sh/v1alpha1, kind: Supervision, metadata: {name: cluster}, status: "+status+"}", "-", "-f", examplesDir+"basic.yaml")
+	}
+	best := planWith("{}").Launch[0].InstanceType
+	for until, bought := range map[string]bool{"09:01": false, "08:59": true} {
+		r := planWith("{blocks: [{instanceType: " + best + ", reason: sold out, until: '2026-06-18T" + until + ":00Z'}]}")
+		if got := r.Launch[0].InstanceType; (got == best) != bought {
+			t.Errorf("at 09:00, with %s sold out until %s, the plan buys %s", best, until, got)
+		}
+	}
+	if r := planWith("{quotas: [{name: cores, used: 10, limit: 10}]}"); len(r.Launch) > 0 || !strings.Contains(r.Unschedulable[0].Reason, "quota") {
+		t.Errorf("without quota: %+v", r)
+	}
+}

@@ -43,9 +43,16 @@ func (s *Store) Update(edit func(*Catalog)) {
 
 // Block adds back-offs and drops those that have ended.
 func (s *Store) Block(blocks ...Block) {
-	s.Update(func(c *Catalog) {
-		c.Blocks = slices.DeleteFunc(slices.Concat(c.Blocks, blocks), func(b Block) bool { return !time.Now().Before(b.Until) })
-	})
+	s.Update(func(c *Catalog) { c.Blocks = lasting(time.Now(), c.Blocks, blocks) })
+}
+
+func lasting(now time.Time, old, added []Block) []Block {
+	return slices.DeleteFunc(slices.Concat(old, added), func(b Block) bool { return !now.Before(b.Until) })
+}
+
+// Recall takes over what a leader has shared in snap. See Catalog.Recall.
+func (s *Store) Recall(snap *cluster.Snapshot, ownQuota bool) {
+	s.swap(func(c *Catalog) *Catalog { return c.Recall(snap, time.Now(), ownQuota) })
 }
 
 // Learn records what the nodes of snap report, and returns the newest Catalog.
