@@ -153,14 +153,16 @@ func (e *Engine) act(ctx context.Context) {
 	}
 	recorder := events.New(e.watcher)
 	wg.Go(func() { recorder.Run(ctx) })
+	acting := execute.Config{Watcher: e.watcher, Current: e.current, Catalog: e.cfg.Catalog, Outlook: &e.outlook,
+		Companion: e.cfg.Provider == nil, Raises: e.cfg.Host != Command, Events: recorder, Observer: e.cfg.Observer, Log: e.cfg.Log}
 	if e.cfg.Provider != nil {
 		e.recall(snap)
 		wg.Go(func() { e.share(ctx) })
 		wg.Go(func() { e.explain(ctx, recorder) })
 		wg.Go(func() {
-			lifecycle.Run(ctx, lifecycle.Config{Watcher: e.watcher, Catalog: e.cfg.Catalog, Provider: e.cfg.Provider, Events: recorder, Log: e.cfg.Log})
+			lifecycle.Run(ctx, lifecycle.Config{Watcher: e.watcher, Catalog: e.cfg.Catalog, Provider: e.cfg.Provider, Events: recorder, Log: e.cfg.Log,
+				Record: acting.RecordRemoval})
 		})
 	}
-	execute.Run(ctx, execute.Config{Watcher: e.watcher, Current: e.current, Catalog: e.cfg.Catalog, Outlook: &e.outlook,
-		Companion: e.cfg.Provider == nil, Raises: e.cfg.Host != Command, Events: recorder, Observer: e.cfg.Observer, Log: e.cfg.Log})
+	execute.Run(ctx, acting)
 }

@@ -196,7 +196,7 @@ func merged(parts ...map[string]string) map[string]string {
 // goes past PodDisruptionBudgets and do-not-disrupt.
 func (x *executor) deleteClaim(ctx context.Context, n *cluster.Node, cause string, deadline time.Time) error {
 	claim, err := cluster.Edit(ctx, x.Watcher, n.Claim, func(c *karpv1.NodeClaim) {
-		if _, set := c.Annotations[apis.CauseAnnotation]; !set && c.DeletionTimestamp == nil {
+		if c.DeletionTimestamp == nil {
 			metav1.SetMetaDataAnnotation(&c.ObjectMeta, apis.CauseAnnotation, cause)
 		}
 		if old, err := time.Parse(time.RFC3339, c.Annotations[karpv1.NodeClaimTerminationTimestampAnnotationKey]); !deadline.IsZero() && (err != nil || deadline.Before(old)) {

@@ -8,7 +8,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
@@ -16,12 +15,6 @@ import (
 	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/plan"
 )
-
-// byProposal starts the cause of a claim whose removal a proposal already records.
-const byProposal = "removed by proposal "
-
-// removalPrefix and the name of a claim make the ID of the record of its removal.
-const removalPrefix = "gone-"
 
 // answerEvictions starts the drain of each spot node that Azure is taking back. It passes no gate.
 func (l *lane) answerEvictions(ctx context.Context, snap *cluster.Snapshot) error {
@@ -98,23 +91,4 @@ func (l *lane) tidy(ctx context.Context, snap *cluster.Snapshot) error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// recordRemoval puts a claim in the history that goes without a proposal.
-func (x *executor) recordRemoval(ctx context.Context, snap *cluster.Snapshot, n *cluster.Node) error {
-	id, cause, by := removalPrefix+n.Claim.Name, n.Claim.Annotations[apis.CauseAnnotation], "joiner"
-	if strings.HasPrefix(cause, byProposal) || snap.Proposals.Get(id) != nil {
-		return nil
-	}
-	if c := n.Condition(karpv1.ConditionTypeDisruptionReason); cause == "" && c != nil {
-		cause, by = c.Reason, "Karpenter"
-	} else if cause == "" {
-		cause, by = "its NodeClaim was deleted outside joiner", "someone else"
-	}
-	o := x.Catalog.Get().OfferingOf(n)
-	p := record(id, apis.Removal, n, apis.Change{Summary: n.Name, Why: cause,
-		Remove: []apis.Leaving{{Node: n.Name, Pool: n.Pool, InstanceType: o.InstanceType, PricePerHour: o.PricePerHour, Why: cause}}})
-	p.Status = apis.ProposalStatus{AllowedBy: by, Removed: []string{n.Name}}
-	end(p, apis.Done, cause)
-	return x.store(ctx, p)
 }

@@ -193,12 +193,13 @@ func (l *lane) drain(ctx context.Context, snap *cluster.Snapshot, p *apis.Propos
 func (l *lane) remove(ctx context.Context, snap *cluster.Snapshot, p *apis.Proposal, n *cluster.Node) (string, error) {
 	deadline := drainDeadline(p, n)
 	if n.Claim != nil {
-		if n.Claim.DeletionTimestamp == nil && n.Claim.Annotations[apis.CauseAnnotation] == "" {
+		cause := byProposal + p.Name + " (" + string(p.Spec.Kind) + ")"
+		if n.Claim.DeletionTimestamp == nil && n.Claim.Annotations[apis.CauseAnnotation] != cause {
 			l.Observer.Disrupted(p, n)
 			l.Events.Normal(events.Claim(n.Claim), "DisruptionTerminating", "Disrupting NodeClaim: "+Reason(p.Spec.Kind))
 			l.Events.Normal(events.Node(n), "DisruptionTerminating", "Disrupting Node: "+Reason(p.Spec.Kind))
 		}
-		return n.Name, l.deleteClaim(ctx, n, byProposal+p.Name+" ("+string(p.Spec.Kind)+")", deadline)
+		return n.Name, l.deleteClaim(ctx, n, cause, deadline)
 	}
 	if n.Deleting {
 		return n.Name, nil

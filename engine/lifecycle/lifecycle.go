@@ -23,13 +23,15 @@ import (
 	"github.com/joiner-aks/joiner/engine/timing"
 )
 
-// Config is what Run works with. Events and Log may be nil.
+// Config is what Run works with. Events, Log and Record may be nil.
 type Config struct {
 	Watcher  *cluster.Watcher
 	Catalog  *catalog.Store
 	Provider cloud.Provider
 	Events   *events.Recorder
 	Log      *slog.Logger
+	// Record puts a deleted claim in the history. The claim is kept, without its VM, until that succeeds.
+	Record func(context.Context, *cluster.Snapshot, *cluster.Node) error
 }
 
 type controller struct {

@@ -64,6 +64,11 @@ func (c *controller) terminate(ctx context.Context, snap *cluster.Snapshot, n *c
 		c.Events.Warning(events.Claim(claim), "FailedTermination", err.Error())
 		return 0, err
 	}
+	if c.Record != nil {
+		if err := c.Record(ctx, snap, n); err != nil {
+			return 0, err
+		}
+	}
 	if err := c.releaseNode(ctx, n); err != nil {
 		return 0, err
 	}

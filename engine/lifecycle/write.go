@@ -108,10 +108,10 @@ func reasonOf(err error, otherwise string) string {
 
 const causeNodeDeleted = "its Node was deleted"
 
-// remove deletes a claim, having said why. A cause that is already there came first, and stays.
+// remove deletes a claim, having said why. One that is deleted already keeps its cause.
 func (c *controller) remove(ctx context.Context, claim *karpv1.NodeClaim, cause string) error {
 	claim, err := amend(ctx, c.Watcher, claim, func(claim *karpv1.NodeClaim) {
-		if claim.DeletionTimestamp == nil && claim.Annotations[apis.CauseAnnotation] == "" {
+		if claim.DeletionTimestamp == nil {
 			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, apis.CauseAnnotation, cause)
 		}
 	})

@@ -368,24 +368,24 @@ func TestAReplacementStaysInsideThePoolsLimit(t *testing.T) {
 	})
 }
 
+// spareAtTheLastMoment pauses a consolidation whose claim could not be deleted.
+func (w *world) spareAtTheLastMoment() {
+	w.oversized()
+	lift := w.refuse("delete", "nodeclaims")
+	w.do(view.Approve{Shown: w.waiting(apis.Consolidation)})
+	w.until("it is about to delete", func(v *view.View) bool {
+		wave := v.Proposals[0].Status.Wave
+		return wave != nil && wave.Stage == apis.Draining
+	})
+	w.do(view.Suspend{})
+	time.Sleep(2 * time.Second)
+	lift()
+	w.tidy()
+}
+
 func TestAPauseBetweenTheLastCheckAndTheDeletionSparesTheNode(t *testing.T) {
 	story(t, apis.Guarded, func(w *world) {
-		w.oversized()
-		lift := w.Cluster.Intercept(func(r sim.Request) error {
-			if r.Verb == "delete" && r.Resource == "nodeclaims" {
-				return apierrors.NewServiceUnavailable("down")
-			}
-			return nil
-		})
-		w.do(view.Approve{Shown: w.waiting(apis.Consolidation)})
-		w.until("it is about to delete", func(v *view.View) bool {
-			wave := v.Proposals[0].Status.Wave
-			return wave != nil && wave.Stage == apis.Draining
-		})
-		w.do(view.Suspend{})
-		time.Sleep(2 * time.Second)
-		lift()
-		if w.tidy(); sizes(w.View()) != d16 {
+		if w.spareAtTheLastMoment(); sizes(w.View()) != d16 {
 			w.Errorf("got\n%s", describe(w.View()))
 		}
 	})

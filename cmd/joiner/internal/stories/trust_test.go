@@ -50,7 +50,7 @@ func TestCase33TheHistorySaysWhyEachNodeWent(t *testing.T) {
 		w.must(w.Azure.Evict(n.Name, 30*time.Second))
 		gone(n.Name, "spot")
 		n = only()
-		w.must(w.api.Delete(w.Context(), &karpv1.NodeClaim{ObjectMeta: metav1.ObjectMeta{Name: n.Claim}}))
+		w.deleteClaim(n)
 		gone(n.Name, "deleted outside joiner")
 		n = only()
 		w.scale("web", 0)
