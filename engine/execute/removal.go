@@ -49,6 +49,8 @@ func (x *executor) recordRemoval(ctx context.Context, snap *cluster.Snapshot, n 
 }
 
 func removes(p *apis.Proposal, n *cluster.Node) bool {
-	return p != nil && (slices.Contains(p.Status.Removed, n.Name) ||
-		p.Status.Wave != nil && p.Status.Wave.Stage == apis.Draining && slices.Contains(p.Status.Wave.Nodes, n.Name))
+	// A claim that has outlived its Node goes by its own name.
+	named := func(name string) bool { return name == n.Name || name == n.Claim.Status.NodeName }
+	return p != nil && (slices.ContainsFunc(p.Status.Removed, named) ||
+		p.Status.Wave != nil && p.Status.Wave.Stage == apis.Draining && slices.ContainsFunc(p.Status.Wave.Nodes, named))
 }

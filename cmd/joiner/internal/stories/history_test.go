@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/apis"
@@ -70,4 +71,23 @@ func TestASparedNodeIsRecordedWithTheCauseThatTakesItLater(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAClaimThatOutlivesItsNodeKeepsItsCause(t *testing.T) {
+	story(t, apis.Automatic, func(w *world) {
+		n := claims(w.running("web", "3", 1))[0]
+		lift := w.Cluster.Intercept(func(r sim.Request) error {
+			if r.IsWrite() && r.Name == n.Claim && w.api.Get(w.Context(), client.ObjectKey{Name: n.Name}, &corev1.Node{}) != nil {
+				return apierrors.NewServiceUnavailable("down")
+			}
+			return nil
+		})
+		w.scale("web", 0)
+		w.happened("done", apis.Empty)
+		time.Sleep(time.Minute)
+		lift()
+		if w.wentFor(n, "empty"); event(w.View(), "removed", apis.Removal) != nil {
+			w.Errorf("it is recorded twice: %+v", w.View().History)
+		}
+	})
 }
