@@ -50,13 +50,13 @@ func (w *Watcher) Patch(ctx context.Context, obj client.Object, patch client.Pat
 	return w.wrote(obj, w.WithWatch.Patch(ctx, obj, patch, opts...))
 }
 
-// Delete deletes obj. The reply has no version, so an object that a finalizer or a grace period
-// keeps is read back. One that went at once may still be in the next Snapshot.
+// Delete deletes obj. The reply has no version, and may get lost, so an object that a finalizer or
+// a grace period keeps is read back. One that went at once may still be in the next Snapshot.
 func (w *Watcher) Delete(ctx context.Context, obj client.Object, opts ...client.DeleteOption) error {
 	err := w.WithWatch.Delete(ctx, obj, opts...)
-	if f := w.feedOf(obj); f != nil && err == nil {
+	if f := w.feedOf(obj); f != nil {
 		kept := f.newObject()
-		_ = w.wrote(kept, w.Get(ctx, client.ObjectKeyFromObject(obj), kept)) // the deletion stands either way
+		_ = w.wrote(kept, w.Get(ctx, client.ObjectKeyFromObject(obj), kept)) // this changes nothing about the deletion
 	}
 	return err
 }

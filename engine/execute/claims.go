@@ -54,6 +54,17 @@ func made(snap *cluster.Snapshot, p *apis.Proposal) (nodes []*cluster.Node) {
 	return nodes
 }
 
+// missesClaims reports whether an interrupted launch has made claims that snap does not show yet.
+// A reply that was lost, or went to another process, tells the Watcher of no write to wait for.
+func (x *executor) missesClaims(ctx context.Context, snap *cluster.Snapshot, p *apis.Proposal) (bool, error) {
+	if wave := p.Status.Wave; wave == nil || wave.Stage != apis.Launching || len(wave.Claims) == 0 {
+		return false, nil
+	}
+	var claims karpv1.NodeClaimList
+	err := x.Watcher.List(ctx, &claims, client.MatchingLabels{apis.ProposalLabel: p.Name})
+	return slices.ContainsFunc(claims.Items, func(c karpv1.NodeClaim) bool { return snap.Claim(c.Name) == nil }), err
+}
+
 // launch creates claims of the given names, then moves the wave on to Joining.
 func (x *executor) launch(ctx context.Context, snap *cluster.Snapshot, p *apis.Proposal, names []string, nodes []*plan.Node) error {
 	var creating crash.ErrGroup

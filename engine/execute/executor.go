@@ -178,6 +178,10 @@ func (l *lane) check(ctx context.Context, what string, err error) {
 func (l *lane) wake(at time.Time) { l.again = gate.Earlier(l.again, at) }
 
 func (l *lane) advance(ctx context.Context, snap *cluster.Snapshot, p *apis.Proposal) error {
+	if behind, err := l.missesClaims(ctx, snap, p); behind || err != nil {
+		l.wake(time.Now().Add(retryAfter))
+		return err
+	}
 	ruling := l.judge(snap, p)
 	switch {
 	case p.Status.Wave != nil && l.scaleUp:

@@ -19,6 +19,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -45,6 +46,8 @@ type world struct {
 	api  client.Client
 	log  logBuffer
 	stop func()
+	// wrap stands between the next engine and the API server.
+	wrap transport.WrapperFunc
 }
 
 type logBuffer struct {
@@ -86,7 +89,9 @@ func background(t *testing.T, run func(context.Context)) (stop func()) {
 
 func (w *world) start() {
 	log := slog.New(slog.NewTextHandler(&w.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	e, run, err := w.Lead(w.Context(), engine.Config{REST: w.Config("ada"), Host: engine.Console, LeaseDuration: 2 * time.Minute, Log: log})
+	rest := w.Config("ada")
+	rest.Wrap(w.wrap)
+	e, run, err := w.Lead(w.Context(), engine.Config{REST: rest, Host: engine.Console, LeaseDuration: 2 * time.Minute, Log: log})
 	w.must(err)
 	w.Engine, w.stop = e, background(w.T, run)
 	w.until("the engine leads", func(v *view.View) bool { return v.Banner.Planned && v.Banner.Role == view.Lead })
