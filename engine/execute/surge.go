@@ -41,11 +41,15 @@ func (x *executor) planSurges(ctx context.Context, dark []string) (surges []apis
 // surge adds the extra replicas, and lets the drain begin once each is ready on a node that stays.
 func (l *lane) surge(ctx context.Context, snap *cluster.Snapshot, p *apis.Proposal) error {
 	var waiting string
+	since := p.Status.Wave.Since.Time
 	for _, s := range p.Status.Wave.Surged {
 		if runs(snap, s, false) {
 			continue
 		}
 		waiting = s.Namespace + "/" + s.Name
+		if bought := lastBoughtFor(snap, s); bought.After(since) && bought.Sub(p.Status.Wave.Since.Time) < joinTimeout {
+			since = bought
+		}
 		if err := l.rescale(ctx, s, s.From, s.To); err != nil {
 			return err
 		}
@@ -54,12 +58,29 @@ func (l *lane) surge(ctx context.Context, snap *cluster.Snapshot, p *apis.Propos
 		_, err := l.edit(ctx, p, func(p *apis.Proposal) { reach(p, apis.Draining, "draining") })
 		return err
 	}
-	deadline := l.deadline(p.Status.Wave.Since.Time, surgeTimeout)
+	deadline := l.deadline(since, surgeTimeout)
 	if !time.Now().Before(deadline) {
 		return l.rollBack(ctx, snap, p, apis.Failed, "no extra replica of "+waiting+" became ready in "+surgeTimeout.String())
 	}
 	l.wake(deadline)
 	return nil
+}
+
+// lastBoughtFor is when the newest node was bought that holds a pod of the Deployment, or may take a pending one.
+// A spread that still counts the old replica can keep the extra one off the replacement, and then it needs a scale-up.
+func lastBoughtFor(snap *cluster.Snapshot, s apis.Surge) (at time.Time) {
+	own := func(pod *cluster.Pod) bool { return replicaOf(s, pod) }
+	pending := slices.ContainsFunc(snap.Unbound, own)
+	for _, n := range snap.Nodes {
+		if n.Created.After(at) && (pending || slices.ContainsFunc(n.Pods, own)) {
+			at = n.Created
+		}
+	}
+	return at
+}
+
+func replicaOf(s apis.Surge, pod *cluster.Pod) bool {
+	return pod.Owner == cluster.Owner{Kind: "Deployment", Name: s.Name} && pod.Namespace == s.Namespace && pod.Deleting.IsZero()
 }
 
 // unsurge takes an extra replica back as soon as the pods that it stood in for are evicted,
@@ -77,10 +98,9 @@ func (x *executor) unsurge(ctx context.Context, snap *cluster.Snapshot, p *apis.
 
 // runs reports whether the Deployment has a pod on a leaving node, or a ready one on a staying node.
 func runs(snap *cluster.Snapshot, s apis.Surge, leaving bool) bool {
-	owner := cluster.Owner{Kind: "Deployment", Name: s.Name}
 	return slices.ContainsFunc(snap.Nodes, func(n *cluster.Node) bool {
 		return n.Leaving == leaving && slices.ContainsFunc(n.Pods, func(pod *cluster.Pod) bool {
-			return pod.Owner == owner && pod.Namespace == s.Namespace && pod.Deleting.IsZero() && (leaving || pod.Ready)
+			return replicaOf(s, pod) && (leaving || pod.Ready)
 		})
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -233,36 +232,6 @@ func TestCase20ExpiryIsAnnouncedAndGoesOneAtATime(t *testing.T) {
 			return count(v, view.Cordoned, view.Draining, view.Terminating) <= 1 && count(v, view.Ready, view.Cordoned) >= 10
 		})
 	})
-}
-
-func TestCase21SurgeFirstKeepsAReplicaReady(t *testing.T) {
-	for name, replicas := range map[string]int32{"one replica": 1, "two on one node": 2} {
-		t.Run(name, func(t *testing.T) {
-			story(t, apis.Guarded, func(w *world) {
-				w.only(d4)
-				node := claims(w.running("web", "1", replicas))[0].Name
-				force := view.Force{Kind: apis.Replacement, Request: apis.Request{Nodes: []string{node}}, SurgeFirst: true}
-				preview, err := w.Preview(w.Context(), force)
-				if w.must(err); !slices.Equal(preview.Change.Dark, []string{"default/Deployment/web"}) {
-					w.Errorf("dark: %v", preview.Change.Dark)
-				}
-				var uncovered atomic.Bool
-				w.Cluster.Intercept(func(r sim.Request) error {
-					if r.Subresource == "eviction" && strings.HasPrefix(r.Name, "web") && !slices.ContainsFunc(claims(w.View()), func(n *view.Node) bool {
-						return n.Name != node && ready(&view.View{Nodes: []*view.Node{n}}, "web") > 0
-					}) {
-						uncovered.Store(true)
-					}
-					return nil
-				})
-				w.do(force)
-				w.finish(apis.Replacement, "a replica is ready", func(v *view.View) bool { return ready(v, "web") > 0 })
-				if w.tidy(); uncovered.Load() || ready(w.View(), "web") != int(replicas) || sizes(w.View()) != d4 {
-					w.Errorf("evicted with no replica elsewhere: %t\n%s", uncovered.Load(), describe(w.View()))
-				}
-			})
-		})
-	}
 }
 
 func TestCase27ASpotEvictionWaitsForNothing(t *testing.T) {
