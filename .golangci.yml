@@ -35,6 +35,6 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
-      - {linters: [forbidigo], path: '_test\.go$|^(cmd/lab|engine/crash|tui)/'}
+      - {linters: [forbidigo], path: '_test\.go$|(^|/)(cmd/lab|engine/crash|tui)/'}
 formatters:
   enable: [gofmt]
