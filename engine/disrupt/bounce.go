@@ -17,11 +17,12 @@ const (
 	bounceHold, maxBounceHold = 15 * time.Minute, 7 * 24 * time.Hour
 )
 
-// bounced holds back, by name, the nodes that were bought for pods that a consolidation had just moved.
+// bounced holds back, by name, the nodes that were bought for pods that a consolidation had just displaced.
 func (s *survey) bounced() map[string]*refusal {
-	moved := map[string][]*apis.Proposal{}
+	moved, all := map[string][]*apis.Proposal{}, []*apis.Proposal{}
 	for _, p := range s.snap.Proposals {
 		if p.Spec.Kind == apis.Consolidation && p.Status.Started != nil {
+			all = append(all, p)
 			for _, w := range workloadsOf(p) {
 				moved[w] = append(moved[w], p)
 			}
@@ -33,7 +34,12 @@ func (s *survey) bounced() map[string]*refusal {
 			continue
 		}
 		for _, w := range workloadsOf(p) {
-			if at := p.CreationTimestamp.Time; slices.ContainsFunc(moved[w], func(c *apis.Proposal) bool {
+			suspects := moved[w]
+			// A pod that waits to leave a draining node loses its room to any pod that is moved.
+			if slices.ContainsFunc(p.Spec.Change.Moves, func(m apis.Move) bool { return m.Workload == w && m.From != "" }) {
+				suspects = all
+			}
+			if at := p.CreationTimestamp.Time; slices.ContainsFunc(suspects, func(c *apis.Proposal) bool {
 				return !at.Before(c.Status.Started.Time) && (c.Status.Finished == nil || at.Before(c.Status.Finished.Add(bounceWithin)))
 			}) {
 				bounces[w]++
@@ -48,7 +54,7 @@ func (s *survey) bounced() map[string]*refusal {
 		}
 		for _, w := range victims[n.Claim.Labels[apis.ProposalLabel]] {
 			if until := n.Created.Add(min(bounceHold<<(2*min(bounces[w]-1, 5)), maxBounceHold)); !s.reached(until) {
-				held[n.Name] = blocked("it was bought for pods of %s that a consolidation had just moved, so it is left alone until %s", w, stamp(until))
+				held[n.Name] = blocked("it was bought for pods of %s that a consolidation had just displaced, so it is left alone until %s", w, stamp(until))
 			}
 		}
 	}

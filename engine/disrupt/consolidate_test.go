@@ -226,6 +226,13 @@ func TestANodeThatWasBoughtBackIsLeftAlone(t *testing.T) {
 	bounce(0, n.claim.CreationTimestamp.Time)
 	f.keeps("back", "shop/web", "until 2027-01-07T12:05:00Z")
 	bounce(1, thursday.Add(-time.Hour))
+	for _, p := range f.proposals[:2] { // the same, if the pod that lost its room was about to leave another node
+		if p.Spec.Kind == apis.Consolidation {
+			p.Spec.Change.Moves[0].Workload = "shop/other"
+		} else {
+			p.Spec.Change.Moves[0].From = "draining"
+		}
+	}
 	f.now = f.keeps("back", "until 2027-01-07T12:50:00Z").Again
 	f.only(apis.Consolidation, "back")
 }

@@ -23,6 +23,8 @@ type cast struct {
 	// pods come largest first, and home is where the plan puts each.
 	pods []*cluster.Pod
 	home map[*cluster.Pod]*stage
+	// awaited are pods that are pending or leave other nodes. The scheduler keeps no room for them.
+	awaited []*cluster.Pod
 	// drains is how many nodes the pods leave.
 	drains int
 }
@@ -30,14 +32,20 @@ type cast struct {
 // stage is a node during a rehearsal.
 type stage struct {
 	*cluster.Node
-	free cluster.Resources
-	came []*cluster.Pod
+	// room is what is free before any pod comes.
+	room, free cluster.Resources
+	came       []*cluster.Pod
 }
 
 func (w *world) cast(r plan.Request, planned *plan.Plan) *cast {
 	c, taken := &cast{home: map[*cluster.Pod]*stage{}, drains: len(r.Remove)}, nameSet(r.Remove)
 	add := func(n *cluster.Node, own []*cluster.Pod) {
-		s := &stage{Node: n}
+		s := &stage{Node: n, room: n.Allocatable.Sub(n.Requested)}
+		if present := w.real.Snapshot.Node(n.Name); present != nil && present.Initialized {
+			for _, p := range n.Pods[len(present.Pods):] {
+				s.room, c.awaited, c.home[p] = s.room.Add(p.Requests), append(c.awaited, p), s
+			}
+		}
 		c.stages, c.pods, taken[n.Name] = append(c.stages, s), append(c.pods, own...), true
 		for _, p := range own {
 			c.home[p] = s
@@ -74,8 +82,14 @@ func (c *cast) likelyLeft() []*cluster.Pod {
 	if c.drains > 1 {
 		slices.Reverse(order)
 	}
-	return c.play(order, (*stage).spare)
+	left := c.play(append(order, c.awaited...), (*stage).spare)
+	if len(c.awaited) > 0 && len(left) > 0 && len(left) <= len(c.play(c.awaited, (*stage).spare)) && !slices.ContainsFunc(left, c.moves) {
+		return nil // they are no better off without this move
+	}
+	return left
 }
+
+func (c *cast) moves(p *cluster.Pod) bool { return slices.Contains(c.pods, p) }
 
 // worstLeft returns pods that the scheduler could find no node for. Any pod may come last, held up by
 // its PodDisruptionBudget or its controller, after the others have worn down every gap that it would fit.
@@ -85,9 +99,9 @@ func (c *cast) worstLeft() []*cluster.Pod {
 		if i > 0 && c.pods[i-1].Shape == last.Shape {
 			continue
 		}
-		order := slices.Concat(c.pods[:i], c.pods[i+1:], c.pods[i:i+1])
-		if left := c.play(order, func(s *stage, _ *cluster.Pod) float64 { return s.copies(last) }); len(left) > 0 {
-			return left
+		order := slices.Concat(c.awaited, c.pods[:i], c.pods[i+1:], c.pods[i:i+1])
+		if left := c.play(order, func(s *stage, _ *cluster.Pod) float64 { return s.copies(last) }); slices.ContainsFunc(left, c.moves) {
+			return slices.DeleteFunc(left, func(p *cluster.Pod) bool { return !c.moves(p) })
 		}
 		if tried++; tried == maxLatecomers {
 			break
@@ -99,7 +113,7 @@ func (c *cast) worstLeft() []*cluster.Pod {
 // play sends each pod in turn to the node with the best score, and returns those that none takes.
 func (c *cast) play(order []*cluster.Pod, score func(*stage, *cluster.Pod) float64) (left []*cluster.Pod) {
 	for _, s := range c.stages {
-		s.free, s.came = s.Allocatable.Sub(s.Requested), nil
+		s.free, s.came = s.room, nil
 	}
 	for _, p := range order {
 		var best *stage

@@ -2,6 +2,7 @@ package disrupt_test
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -214,4 +215,19 @@ func TestRepairWaitsAndHasABrake(t *testing.T) {
 	must(t, err)
 	f.nodes[1].failSince(thursday)
 	f.says(strings.Join(f.keeps("n000", "2 of its 5").Warnings, "\n"), "repair is stopped")
+}
+
+func TestNoPodIsMovedThatWouldTakeTheRoomOfOneStillToCome(t *testing.T) {
+	for used, moves := range map[int64]bool{2800: false, 2000: true} {
+		f := newFixture(t)
+		f.node("stuck", d4).taint()
+		f.run("stuck", "ledger", 1, 1500, annotated("true"))
+		f.node("from", d2)
+		f.run("from", "search", 1, 1000)
+		// The plan gives search the gap on the full node. The scheduler prefers the spare one, which ledger needs.
+		f.node("spare", d2).Annotations[karpv1.DoNotDisruptAnnotationKey] = "true"
+		f.node("full", d4).Annotations[karpv1.DoNotDisruptAnnotationKey] = "true"
+		f.run("full", "web", 1, used)
+		equal(t, fmt.Sprint("moved beside ", used), slices.Contains(removed(f.find().Actions...), "from"), moves)
+	}
 }
