@@ -60,6 +60,7 @@ func (w *Watcher) follow(ctx context.Context, f *feed) {
 	delay := shortestRetry
 	for {
 		version, err := w.list(ctx, f)
+		listed := time.Now()
 		for err == nil && ctx.Err() == nil {
 			began := time.Now()
 			version, err = w.watch(ctx, f, version)
@@ -74,6 +75,8 @@ func (w *Watcher) follow(ctx context.Context, f *feed) {
 		}
 		delay = min(2*delay, longestRetry)
 		switch {
+		case apierrors.IsResourceExpired(err) && time.Since(listed)+delay < time.Second:
+			// A watch cache that has only just started is ahead of the listing, which is still fresh.
 		case apierrors.IsNotFound(err):
 			w.sweep(f, 0)
 			w.stand(f, Missing, err)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -188,4 +189,27 @@ func TestAMissingKindIsEmptyUntilItsCRDComes(t *testing.T) {
 			t.Errorf("the new object is missing, or took %v", time.Since(began))
 		}
 	})
+}
+
+func TestAWatchCacheThatIsAheadOfTheListingIsNoOutage(t *testing.T) {
+	for refusals, stale := range map[int32]bool{2: false, 5: true} {
+		watching(t, func(c *sim.Cluster) {
+			var watches atomic.Int32
+			c.Intercept(func(r sim.Request) error {
+				if r.Verb == "watch" && r.Resource == "nodes" && watches.Add(1) <= refusals {
+					return apierrors.NewResourceExpired("too old resource version")
+				}
+				return nil
+			})
+		}, func(w world) {
+			seen := false
+			for range 200 {
+				time.Sleep(50 * time.Millisecond)
+				seen = seen || w.w.Health().Of("nodes").Standing == cluster.Stale
+			}
+			if seen != stale || w.current() == nil {
+				w.Errorf("after %d refusals: seen stale %t, now %+v", refusals, seen, w.w.Health().Of("nodes"))
+			}
+		})
+	}
 }
