@@ -96,7 +96,8 @@ func TestConsoleWalksThroughTheDemoInTmux(t *testing.T) {
 
 func TestConsoleInstallsPausesAndCleansUpOnARealCluster(t *testing.T) {
 	l := Start(t, rig.Options{NoOwnCRDs: true, NoEmulator: true})
-	pane, err := tmux.Start(80, 24, []string{"KUBECONFIG=" + l.Kubeconfig(controlplane.Admin)}, l.Joiner)
+	// A shell reports the exit, since tmux 3.3 now and then misses the end of a pane's program.
+	pane, err := tmux.Start(80, 24, []string{"KUBECONFIG=" + l.Kubeconfig(controlplane.Admin)}, "sh", "-c", `"$0"; echo "exit $?"; read -r _`, l.Joiner)
 	l.Must(err)
 	t.Cleanup(pane.Close)
 	u, admin := consoleUser{t: t, pane: pane}, l.As(controlplane.Admin)
@@ -107,7 +108,7 @@ func TestConsoleInstallsPausesAndCleansUpOnARealCluster(t *testing.T) {
 	u.presses("++", `(?s)Scale inflate on `+controlplane.Context+`.*0 → 2`)
 	u.presses("y", `\b2 pending`)
 	u.presses("q", `clean up`)
-	u.presses("y", `Pane is dead \(status 0`)
+	u.presses("y", `exit 0`)
 	if left := admin.Kubectl("get", "deployment", "inflate", "--output=jsonpath={.spec.replicas}"); left != "0" {
 		t.Errorf("inflate has %s replicas after the clean-up", left)
 	}
