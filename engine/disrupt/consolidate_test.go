@@ -143,7 +143,7 @@ func TestWhatKeepsAnOversizedNode(t *testing.T) {
 		"PodDisruptionBudget shop/cart allows no disruption of pod shop/web-1": {edit: func(f *fixture, _ *node) { f.pdb("cart", "web", 0) }},
 		"allows no node for reason Underutilized":                              {edit: func(f *fixture, _ *node) { f.budget(karpv1.Budget{Nodes: "0"}) }},
 		"expected on it": {edit: func(f *fixture, _ *node) { f.run("", "late", 1, 500) }},
-		"rejected":       {edit: func(f *fixture, _ *node) { f.in.Held = map[string]string{"big": "rejected"} }},
+		"rejected":       {edit: func(f *fixture, _ *node) { f.in.Spared = map[string]string{"big": "rejected"} }},
 		"static":         {edit: func(f *fixture, _ *node) { f.pool.Spec.Replicas = new(int64(1)) }},
 		"does not exist": {edit: func(f *fixture, _ *node) { f.pools = nil }},
 		"nowhere to go": {edit: func(f *fixture, _ *node) {

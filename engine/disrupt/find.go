@@ -233,10 +233,17 @@ func (f *pass) pickEmpty(p *pool) []pick {
 
 // idle says why a node may not go merely to save money.
 func (f *pass) idle(n *cluster.Node, kind apis.Kind) *refusal {
-	if r := cmp.Or(f.guarded(n, kind), f.exempt(n, kind)); r != nil {
+	if r := cmp.Or(f.spared(n), f.guarded(n, kind), f.exempt(n, kind)); r != nil {
 		return r
 	}
 	return cmp.Or(f.resting(n), f.world.awaited(n))
+}
+
+func (f *pass) spared(n *cluster.Node) *refusal {
+	if why, ok := f.Spared[n.Name]; ok {
+		return blocked("%s", why)
+	}
+	return nil
 }
 
 // pickSurplus brings a static pool down to its replicas, whatever the budgets, as Karpenter does.
@@ -259,7 +266,7 @@ func (f *pass) pickSurplus(p *pool) []pick {
 	})
 	var nodes []*cluster.Node
 	for _, n := range f.preferredFirst(apis.Empty, open) {
-		if len(nodes) < p.staying-int(*p.Spec.Replicas) && f.passes(n, f.guarded(n, apis.Empty)) {
+		if len(nodes) < p.staying-int(*p.Spec.Replicas) && f.passes(n, f.spared(n), f.guarded(n, apis.Empty)) {
 			nodes = append(nodes, n)
 		}
 	}

@@ -63,8 +63,10 @@ type Allowance struct {
 // Input is the cluster, and what the open proposals mean for it.
 type Input struct {
 	Planner *plan.Planner
-	// Held says, by node, why it is off limits, such as being in a running or rejected proposal.
+	// Held says, by node, why it is off limits, such as being in a running proposal.
 	Held map[string]string
+	// Spared says, by node, why it may not go as empty or by consolidation, such as a rejection. Other kinds may take it.
+	Spared map[string]string
 	// Consuming names the nodes that running proposals are removing now. They use up budget,
 	// like Leaving and unready ones.
 	Consuming map[string]bool

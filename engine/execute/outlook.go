@@ -146,7 +146,7 @@ const (
 // disruptInput tells the disruption pass what proposals have claimed or ruled out,
 // and returns when the first of those rulings ends.
 func disruptInput(planner *plan.Planner) (in disrupt.Input, ends time.Time) {
-	in = disrupt.Input{Planner: planner, Held: map[string]string{}, Consuming: map[string]bool{},
+	in = disrupt.Input{Planner: planner, Held: map[string]string{}, Spared: map[string]string{}, Consuming: map[string]bool{},
 		Prefer: map[string][]string{}, Pins: map[string]apis.Pin{}, Paused: map[apis.Scope]bool{}}
 	snap := planner.Snapshot
 	policy := gate.Policy{SupervisionSpec: snap.Settings(), Now: planner.Now}
@@ -182,9 +182,7 @@ func disruptInput(planner *plan.Planner) (in disrupt.Input, ends time.Time) {
 			}
 			ends = gate.Earlier(ends, until)
 			for _, name := range names(p.Spec.Change.Remove) {
-				if n := snap.Node(name); n != nil && n.Ready { // a sick node must stay open to repair
-					in.Held[name] = fmt.Sprintf("left alone until %s after %s: %s", gate.Clock(until), p.Name, p.Status.Message)
-				}
+				in.Spared[name] = fmt.Sprintf("left alone until %s after %s: %s", gate.Clock(until), p.Name, p.Status.Message)
 			}
 		}
 	}

@@ -385,3 +385,16 @@ func TestANodeWithoutAClaimIsNeverProposed(t *testing.T) {
 		w.throughout(time.Hour, "nothing is proposed", func(v *view.View) bool { return len(v.History) == 0 })
 	})
 }
+
+func TestARejectedConsolidationHoldsUpNoRollout(t *testing.T) {
+	story(t, apis.Guarded, func(w *world) {
+		w.oversized()
+		w.do(view.Reject{Shown: w.waiting(apis.Consolidation)})
+		w.happened("rejected", apis.Consolidation)
+		rejected := time.Now()
+		w.newImage()
+		if w.waiting(apis.Drift); time.Since(rejected) > 5*time.Minute {
+			w.Errorf("the drift was proposed after %v", time.Since(rejected))
+		}
+	})
+}
