@@ -161,6 +161,12 @@ func disruptInput(planner *plan.Planner) (in disrupt.Input, ends time.Time) {
 			in.Held[n.Name] = "it has no NodeClaim, so its VM is not joiner's to remove"
 		}
 	}
+	failures := map[string]int{}
+	for _, p := range snap.Proposals {
+		if p.Status.Phase == apis.Failed {
+			failures[p.Spec.Key]++
+		}
+	}
 	for _, p := range snap.Proposals {
 		switch {
 		case p.Status.Wave != nil:
@@ -177,6 +183,10 @@ func disruptInput(planner *plan.Planner) (in disrupt.Input, ends time.Time) {
 			}
 		case p.Spec.Kind == apis.Empty || p.Spec.Kind == apis.Consolidation:
 			until := quietUntil(p)
+			// Each attempt may launch a replacement in vain, so one that keeps failing waits four times as long, up to 16 hours.
+			if p.Status.Phase == apis.Failed && p.Spec.Kind == apis.Consolidation {
+				until = gate.Ended(p).Add(quietAfterFailure << (2 * min(failures[p.Spec.Key]-1, 3)))
+			}
 			if !planner.Now.Before(until) {
 				continue
 			}
