@@ -64,7 +64,7 @@ func (s *survey) simulate(kind apis.Kind, own []*cluster.Node, opts Options) (*p
 	}
 	w := newWorld(s.Planner)
 	optional := !opts.Forced && (kind == apis.Consolidation || kind == apis.Empty && !s.pools[own[0].Pool].static())
-	w.reserve(s, own, !optional)
+	theirs := w.reserve(s, own, !optional)
 	for _, n := range own {
 		if r := w.awaited(n); r != nil {
 			return nil, r.of(n)
@@ -84,6 +84,9 @@ func (s *survey) simulate(kind apis.Kind, own []*cluster.Node, opts Options) (*p
 	}
 	if len(planned.Unschedulable) > 0 {
 		return nil, homeless(planned.Unschedulable[0])
+	}
+	if !opts.Forced && len(planned.Launch) > 0 && len(theirs.Launch)+len(theirs.Unschedulable) > 0 {
+		return planned, s.contested(own, planned)
 	}
 	return planned, nil
 }

@@ -231,3 +231,34 @@ func TestNoPodIsMovedThatWouldTakeTheRoomOfOneStillToCome(t *testing.T) {
 		equal(t, fmt.Sprint("moved beside ", used), slices.Contains(removed(f.find().Actions...), "from"), moves)
 	}
 }
+
+func TestAMoveWaitsOnlyForPodsThatWouldFillItsReplacement(t *testing.T) {
+	inZone := func(zone string) func(*corev1.Pod) {
+		return func(p *corev1.Pod) { p.Spec.NodeSelector = map[string]string{corev1.LabelTopologyZone: zone} }
+	}
+	onD4 := func(p *corev1.Pod) { p.Spec.NodeSelector = map[string]string{corev1.LabelInstanceTypeStable: d4} }
+	for name, c := range map[string]struct {
+		milliCPU int64
+		rule     func(*corev1.Pod)
+		waits    bool
+	}{
+		"it would fill it":    {3000, onD4, true},
+		"both fit":            {500, onD4, false},
+		"it needs other zone": {3000, inZone("westus2-2"), false},
+		"it fits nowhere":     {90_000, onD4, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			f.node("old", d8)
+			f.run("old", "web", 1, 3000, inZone("westus2-1"))
+			f.run("", "picky", 1, c.milliCPU, c.rule)
+			if _, err := f.simulate(apis.Consolidation, disrupt.Options{}, "old"); c.waits {
+				f.refused(err, disrupt.ErrBlocked, "shop/picky-2")
+			} else {
+				must(t, err)
+			}
+			_, err := f.simulate(apis.Consolidation, forced, "old")
+			must(t, err)
+		})
+	}
+}
