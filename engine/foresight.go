@@ -8,7 +8,6 @@ import (
 	"github.com/joiner-aks/joiner/engine/catalog"
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/execute"
-	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/plan"
 	"github.com/joiner-aks/joiner/engine/timing"
 )
@@ -39,7 +38,7 @@ func (p *pacer) run(snap *cluster.Snapshot, cat *catalog.Catalog, least time.Dur
 	p.snap, p.cat, p.again = snap, cat, pass(plan.New(snap, cat, began))
 	for _, b := range cat.Blocks {
 		if b.Until.After(began) {
-			p.again = gate.Earlier(p.again, b.Until)
+			p.again = timing.Earlier(p.again, b.Until)
 		}
 	}
 	p.ready = time.Now().Add(max(least, time.Duration(rest)*time.Since(began)))

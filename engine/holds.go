@@ -13,7 +13,6 @@ import (
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/companion"
 	"github.com/joiner-aks/joiner/engine/execute"
-	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/report"
 	"github.com/joiner-aks/joiner/engine/timing"
 )
@@ -45,7 +44,7 @@ func (e *Engine) keepHolds(ctx context.Context) {
 		again, pause := policy.NextChange(), 50*time.Millisecond
 		var problem *string
 		if err != nil && ctx.Err() == nil {
-			problem, again, pause = new(err.Error()), gate.Earlier(again, time.Now().Add(5*time.Second)), time.Second
+			problem, again, pause = new(err.Error()), timing.Earlier(again, time.Now().Add(5*time.Second)), time.Second
 			e.cfg.Log.Error("cannot hold Karpenter", "error", err)
 		}
 		if e.holdProblem.Swap(problem) != problem {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/report"
 	"github.com/joiner-aks/joiner/engine/timing"
 	"github.com/joiner-aks/joiner/engine/view"
@@ -76,7 +75,7 @@ func (e *Engine) publish(ctx context.Context) {
 		e.view, e.updated = v, make(chan struct{})
 		e.mu.Unlock()
 		// Ages and Leases change what is shown with no event.
-		again := gate.Earlier(in.Policy.NextChange(), began.Add(e.cfg.LeaseDuration))
+		again := timing.Earlier(in.Policy.NextChange(), began.Add(e.cfg.LeaseDuration))
 		pause := max(50*time.Millisecond, min(20*time.Since(began), 500*time.Millisecond))
 		if v.Banner.Loading {
 			pause = min(10*time.Since(began), 50*time.Millisecond) + time.Millisecond

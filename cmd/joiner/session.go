@@ -152,14 +152,3 @@ func (s *session) settled(ctx context.Context) (*view.View, error) {
 	}
 	return v, err
 }
-
-// look runs a read-only command on the first complete View.
-func look(cmd *cobra.Command, conn *connection, show func(*view.View) error) error {
-	return conn.withEngine(cmd, true, func(ctx context.Context, s *session) error {
-		v, err := s.settled(ctx)
-		if err != nil {
-			return err
-		}
-		return show(v)
-	})
-}

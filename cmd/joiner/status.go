@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 
@@ -18,7 +19,11 @@ func newStatusCommand() *cobra.Command {
 }
 
 func printStatus(cmd *cobra.Command, conn *connection, out *output) error {
-	return look(cmd, conn, func(v *view.View) error {
+	return conn.withEngine(cmd, true, func(ctx context.Context, s *session) error {
+		v, err := s.settled(ctx)
+		if err != nil {
+			return err
+		}
 		return out.print(cmd.OutOrStdout(), v, func(t *table) {
 			b := v.Banner
 			t.line("%s: %s, mode %s", b.Context, cmp.Or(b.InCharge, "no autoscaler is known"), b.Mode)

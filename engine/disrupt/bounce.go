@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/joiner-aks/joiner/engine/apis"
+	"github.com/joiner-aks/joiner/engine/timing"
 )
 
 // The scheduler does not always pack as tightly as a plan. A scale-up then buys back what a
@@ -53,7 +54,7 @@ func (s *survey) bounced() map[string]*refusal {
 			continue
 		}
 		for _, w := range victims[n.Claim.Labels[apis.ProposalLabel]] {
-			if until := n.Created.Add(min(bounceHold<<(2*min(bounces[w]-1, 5)), maxBounceHold)); !s.reached(until) {
+			if until := n.Created.Add(timing.Fourfold(bounceHold, maxBounceHold, bounces[w])); !s.reached(until) {
 				held[n.Name] = blocked("it was bought for pods of %s that a consolidation had just displaced, so it is left alone until %s", w, stamp(until))
 			}
 		}

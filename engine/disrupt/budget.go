@@ -11,6 +11,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/apis"
+	"github.com/joiner-aks/joiner/engine/timing"
 	"github.com/joiner-aks/joiner/engine/words"
 )
 
@@ -90,7 +91,7 @@ func (b budgets) limit(reason karpv1.DisruptionReason, t time.Time) (nodes int, 
 	for _, w := range b.windows {
 		if w.covers(reason) {
 			open, until := w.at(t)
-			if edge = earliest(edge, until); open {
+			if edge = timing.Earlier(edge, until); open {
 				nodes = min(nodes, w.nodes)
 			}
 		}

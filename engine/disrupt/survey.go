@@ -10,6 +10,7 @@ import (
 
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/timing"
 	"github.com/joiner-aks/joiner/engine/words"
 )
 
@@ -85,7 +86,7 @@ func (s *survey) countNodes(p *pool) {
 		a := Allowance{Pool: p.Name, Reason: string(reason)}
 		a.Now, _ = p.budgets.limit(reason, s.now)
 		a.Next, a.Changes = p.budgets.next(reason, s.now)
-		p.limits[reason], s.again = a, earliest(s.again, a.Changes)
+		p.limits[reason], s.again = a, timing.Earlier(s.again, a.Changes)
 	}
 }
 
@@ -96,7 +97,7 @@ func (s *survey) departs(n *cluster.Node) bool {
 // reached reports whether t has come, and otherwise notes that the answer changes then.
 func (s *survey) reached(t time.Time) bool {
 	if t.After(s.now) {
-		s.again = earliest(s.again, t)
+		s.again = timing.Earlier(s.again, t)
 	}
 	return !t.After(s.now)
 }
@@ -107,7 +108,7 @@ func (s *survey) guarded(n *cluster.Node, kind apis.Kind) (found *refusal) {
 		if s.waived(g, n, kind) {
 			continue
 		}
-		if s.again = earliest(s.again, g.until); !g.passing {
+		if s.again = timing.Earlier(s.again, g.until); !g.passing {
 			return &g.refusal
 		}
 		if found == nil {

@@ -36,11 +36,3 @@ func names(nodes []*cluster.Node) (out []string) {
 	}
 	return out
 }
-
-// earliest is the earlier of two times, of which zero means never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}

@@ -175,7 +175,7 @@ func (l *lane) check(ctx context.Context, what string, err error) {
 	}
 }
 
-func (l *lane) wake(at time.Time) { l.again = gate.Earlier(l.again, at) }
+func (l *lane) wake(at time.Time) { l.again = timing.Earlier(l.again, at) }
 
 func (l *lane) advance(ctx context.Context, snap *cluster.Snapshot, p *apis.Proposal) error {
 	if behind, err := l.missesClaims(ctx, snap, p); behind || err != nil {
@@ -287,15 +287,15 @@ func (x *executor) edit(ctx context.Context, p *apis.Proposal, change func(*apis
 	return next, err
 }
 
-func (x *executor) announce(p *apis.Proposal) {
+func (cfg *Config) announce(p *apis.Proposal) {
 	if p.Status.Phase == "" {
 		return
 	}
-	x.Log.Info("proposal", "id", p.Name, "kind", p.Spec.Kind, "phase", p.Status.Phase, "summary", p.Spec.Change.Summary,
+	cfg.Log.Info("proposal", "id", p.Name, "kind", p.Spec.Kind, "phase", p.Status.Phase, "summary", p.Spec.Change.Summary,
 		"pricePerHour", float64(p.Spec.Change.PricePerHour), "by", p.Status.AllowedBy, "message", p.Status.Message)
 	if p.Status.Phase == apis.Waiting {
-		x.Observer.Waiting(p)
+		cfg.Observer.Waiting(p)
 	} else if p.Status.Phase.Finished() {
-		x.Observer.Finished(p)
+		cfg.Observer.Finished(p)
 	}
 }

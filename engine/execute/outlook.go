@@ -13,6 +13,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/disrupt"
 	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/plan"
+	"github.com/joiner-aks/joiner/engine/timing"
 )
 
 // Forecast is what the waiting pods need.
@@ -124,7 +125,7 @@ func scaleUpAction(planner *plan.Planner, part *plan.Plan, key string) disrupt.A
 func Inspect(planner *plan.Planner) *Survey {
 	in, ends := disruptInput(planner)
 	s := &Survey{Snapshot: planner.Snapshot, Result: disrupt.Find(in), PoolProblems: map[string]string{}}
-	s.Again = gate.Earlier(s.Again, ends)
+	s.Again = timing.Earlier(s.Again, ends)
 	for _, pool := range planner.Snapshot.Pools {
 		s.PoolProblems[pool.Name] = planner.PoolProblem(pool.Name)
 	}
@@ -138,6 +139,8 @@ const (
 	quietAfterRollOut = 24 * time.Hour
 	quietAfterFailure = 15 * time.Minute
 	quietAfterRefusal = time.Minute
+	// longestQuietAfterFailure bounds the wait of a consolidation that keeps failing.
+	longestQuietAfterFailure = 16 * time.Hour
 	// cautionFor is how long a failed expiry or repair makes the next one ask, whatever the mode.
 	// Drift is never urgent, so after a failure it asks until an operator has answered.
 	cautionFor = 6 * time.Hour
@@ -161,12 +164,6 @@ func disruptInput(planner *plan.Planner) (in disrupt.Input, ends time.Time) {
 			in.Held[n.Name] = "it has no NodeClaim, so its VM is not joiner's to remove"
 		}
 	}
-	failures := map[string]int{}
-	for _, p := range snap.Proposals {
-		if p.Status.Phase == apis.Failed {
-			failures[p.Spec.Key]++
-		}
-	}
 	for _, p := range snap.Proposals {
 		switch {
 		case p.Status.Wave != nil:
@@ -182,15 +179,11 @@ func disruptInput(planner *plan.Planner) (in disrupt.Input, ends time.Time) {
 				in.Pins[p.Spec.Key] = *p.Spec.Pin
 			}
 		case p.Spec.Kind == apis.Empty || p.Spec.Kind == apis.Consolidation:
-			until := quietUntil(p)
-			// Each attempt may launch a replacement in vain, so one that keeps failing waits four times as long, up to 16 hours.
-			if p.Status.Phase == apis.Failed && p.Spec.Kind == apis.Consolidation {
-				until = gate.Ended(p).Add(quietAfterFailure << (2 * min(failures[p.Spec.Key]-1, 3)))
-			}
+			until := quietUntil(snap, p)
 			if !planner.Now.Before(until) {
 				continue
 			}
-			ends = gate.Earlier(ends, until)
+			ends = timing.Earlier(ends, until)
 			for _, name := range names(p.Spec.Change.Remove) {
 				in.Spared[name] = fmt.Sprintf("left alone until %s after %s: %s", gate.Clock(until), p.Name, p.Status.Message)
 			}
@@ -200,10 +193,12 @@ func disruptInput(planner *plan.Planner) (in disrupt.Input, ends time.Time) {
 }
 
 // quietUntil is when a finished proposal stops keeping its like away, or zero.
-func quietUntil(p *apis.Proposal) time.Time {
+func quietUntil(snap *cluster.Snapshot, p *apis.Proposal) time.Time {
 	kind, quiet := p.Spec.Kind, quietAfterRemoval
 	switch {
-	case p.Status.Phase == apis.Failed && (kind == apis.Empty || kind == apis.Consolidation):
+	case p.Status.Phase == apis.Failed && kind == apis.Consolidation: // each attempt may launch a replacement in vain
+		quiet = timing.Fourfold(quietAfterFailure, longestQuietAfterFailure, failures(snap, p.Spec.Key))
+	case p.Status.Phase == apis.Failed && kind == apis.Empty:
 		quiet = quietAfterFailure
 	case unmade(p):
 		quiet = quietAfterRefusal
@@ -217,11 +212,23 @@ func quietUntil(p *apis.Proposal) time.Time {
 	return gate.Ended(p).Add(quiet)
 }
 
+func failures(snap *cluster.Snapshot, key string) (count int) {
+	for _, p := range snap.Proposals {
+		if p.Spec.Key == key && p.Status.Phase == apis.Failed {
+			count++
+		}
+	}
+	return count
+}
+
 // Refusal returns the rejection, or the API server's refusal, that keeps an action from being proposed at now, and until when.
 // Other pods, or a further node, make it a new question.
 func Refusal(snap *cluster.Snapshot, a *disrupt.Action, now time.Time) (*apis.Proposal, time.Time) {
 	for _, p := range snap.Proposals {
-		if until := quietUntil(p); p.Spec.Key == a.Key && (p.Status.Phase == apis.Rejected || unmade(p)) && now.Before(until) {
+		if p.Spec.Key != a.Key || p.Status.Phase != apis.Rejected && !unmade(p) {
+			continue
+		}
+		if until := quietUntil(snap, p); now.Before(until) {
 			rejected := p.Spec.Change
 			if unmade(p) || a.Kind == apis.ScaleUp && rejected.Fingerprint == a.Change.Fingerprint ||
 				a.Kind != apis.ScaleUp && gate.Uncovered(&rejected, &apis.Change{Remove: a.Change.Remove}) == "" {

@@ -17,13 +17,9 @@ const byProposal = "removed by proposal "
 // removalPrefix and the name of a claim make the ID of the record of its removal.
 const removalPrefix = "gone-"
 
-// RecordRemoval returns nil once the history says why a deleted claim goes.
-func (cfg Config) RecordRemoval(ctx context.Context, snap *cluster.Snapshot, n *cluster.Node) error {
-	return (&executor{Config: cfg}).recordRemoval(ctx, snap, n)
-}
-
-// recordRemoval puts a claim in the history that goes without a proposal.
-func (x *executor) recordRemoval(ctx context.Context, snap *cluster.Snapshot, n *cluster.Node) error {
+// RecordRemoval returns nil once the history says why a deleted claim goes. One that
+// goes without a proposal gets a record of its own.
+func (cfg *Config) RecordRemoval(ctx context.Context, snap *cluster.Snapshot, n *cluster.Node) error {
 	id, cause, by := removalPrefix+n.Claim.Name, n.Claim.Annotations[apis.CauseAnnotation], "joiner"
 	if snap.Proposals.Get(id) != nil {
 		return nil
@@ -40,12 +36,12 @@ func (x *executor) recordRemoval(ctx context.Context, snap *cluster.Snapshot, n 
 	} else if cause == "" {
 		cause, by = "its NodeClaim was deleted outside joiner", "someone else"
 	}
-	o := x.Catalog.Get().OfferingOf(n)
+	o := cfg.Catalog.Get().OfferingOf(n)
 	p := record(id, apis.Removal, n, apis.Change{Summary: n.Name, Why: cause,
 		Remove: []apis.Leaving{{Node: n.Name, Pool: n.Pool, InstanceType: o.InstanceType, PricePerHour: o.PricePerHour, Why: cause}}})
 	p.Status = apis.ProposalStatus{AllowedBy: by, Removed: []string{n.Name}}
 	end(p, apis.Done, cause)
-	return x.store(ctx, p)
+	return cfg.store(ctx, p)
 }
 
 func removes(p *apis.Proposal, n *cluster.Node) bool {

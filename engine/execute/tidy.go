@@ -46,10 +46,10 @@ func record(id string, kind apis.Kind, n *cluster.Node, change apis.Change) *api
 	return &apis.Proposal{ObjectMeta: metav1.ObjectMeta{Name: id}, Spec: apis.ProposalSpec{Kind: kind, Pools: []string{n.Pool}, Revision: 1, Change: change}}
 }
 
-func (x *executor) store(ctx context.Context, p *apis.Proposal) error {
-	err := x.Watcher.Create(ctx, p)
+func (cfg *Config) store(ctx context.Context, p *apis.Proposal) error {
+	err := cfg.Watcher.Create(ctx, p)
 	if err == nil {
-		x.announce(p)
+		cfg.announce(p)
 	}
 	return client.IgnoreAlreadyExists(err)
 }
@@ -63,7 +63,7 @@ func (l *lane) tidy(ctx context.Context, snap *cluster.Snapshot) error {
 		if n.Claim != nil {
 			claims[n.Claim.Name] = n
 			if n.Claim.DeletionTimestamp != nil {
-				errs = append(errs, l.recordRemoval(ctx, snap, n))
+				errs = append(errs, l.RecordRemoval(ctx, snap, n))
 			}
 		}
 		if Marked(n) {
@@ -77,7 +77,7 @@ func (l *lane) tidy(ctx context.Context, snap *cluster.Snapshot) error {
 		if claims[name] != nil {
 			continue
 		}
-		if err := l.recordRemoval(ctx, snap, n); err != nil {
+		if err := l.RecordRemoval(ctx, snap, n); err != nil {
 			errs, claims[name] = append(errs, err), n
 		} else {
 			l.Observer.Gone(n)

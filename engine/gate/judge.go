@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/joiner-aks/joiner/engine/apis"
+	"github.com/joiner-aks/joiner/engine/timing"
 )
 
 // Ruling says whether a proposal may proceed.
@@ -93,7 +94,7 @@ func (p Policy) unanswered(proposal *apis.Proposal) Ruling {
 				by, allowed = "rule: "+DescribeRule(rule), true
 				break
 			}
-			wait.Again = Earlier(wait.Again, due)
+			wait.Again = timing.Earlier(wait.Again, due)
 			wait.Message = "waits for approval, or proceeds at " + Clock(wait.Again)
 		}
 		if !allowed {

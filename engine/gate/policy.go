@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/joiner-aks/joiner/engine/apis"
+	"github.com/joiner-aks/joiner/engine/timing"
 )
 
 // Policy is a cluster's supervision at one moment.
@@ -73,18 +74,10 @@ func (p Policy) PausesOf(kind apis.Kind, pools ...string) []apis.Pause {
 func (p Policy) NextChange() (next time.Time) {
 	for _, pause := range p.ActivePauses() {
 		if pause.Until != nil {
-			next = Earlier(next, pause.Until.Time)
+			next = timing.Earlier(next, pause.Until.Time)
 		}
 	}
 	return next
-}
-
-// Earlier returns the earlier of two times, of which zero means never.
-func Earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }
 
 func orAny(pools []string) []string {

@@ -11,6 +11,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/execute"
 	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/plan"
+	"github.com/joiner-aks/joiner/engine/timing"
 	"github.com/joiner-aks/joiner/engine/view"
 )
 
@@ -71,7 +72,7 @@ func (b *Builder) pending(in Input, v *view.View) []view.Pending {
 			groups = append(groups, view.Pending{Workload: workload, Requests: pod.Requests, Reason: "being planned"})
 		}
 		g := &groups[i]
-		g.Count, g.Pods, g.Since = g.Count+1, append(g.Pods, pod), gate.Earlier(g.Since, pod.Created)
+		g.Count, g.Pods, g.Since = g.Count+1, append(g.Pods, pod), timing.Earlier(g.Since, pod.Created)
 		var said verdict
 		switch f := b.fates.byPod[pod.UID]; {
 		case f.waiting != nil:
@@ -93,7 +94,7 @@ func (b *Builder) pending(in Input, v *view.View) []view.Pending {
 		if said.ref.Name != "" && len(g.ServedBy) < 10 && !slices.Contains(g.ServedBy, said.ref) {
 			g.ServedBy = append(g.ServedBy, said.ref)
 		}
-		v.Banner.Pending, v.Banner.PendingSince = v.Banner.Pending+1, gate.Earlier(v.Banner.PendingSince, pod.Created)
+		v.Banner.Pending, v.Banner.PendingSince = v.Banner.Pending+1, timing.Earlier(v.Banner.PendingSince, pod.Created)
 	}
 	slices.SortFunc(groups, func(a, b view.Pending) int {
 		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Workload, b.Workload))

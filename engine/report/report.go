@@ -18,6 +18,7 @@ import (
 	"github.com/joiner-aks/joiner/engine/disrupt"
 	"github.com/joiner-aks/joiner/engine/execute"
 	"github.com/joiner-aks/joiner/engine/gate"
+	"github.com/joiner-aks/joiner/engine/timing"
 	"github.com/joiner-aks/joiner/engine/view"
 	"github.com/joiner-aks/joiner/engine/words"
 )
@@ -89,7 +90,7 @@ func banner(in Input) view.Banner {
 	for _, k := range in.Health {
 		switch k.Standing {
 		case cluster.Stale:
-			b.StaleSince = gate.Earlier(b.StaleSince, k.Since)
+			b.StaleSince = timing.Earlier(b.StaleSince, k.Since)
 		case cluster.Forbidden:
 			b.Forbidden = append(b.Forbidden, k.Resource)
 		case cluster.Missing:

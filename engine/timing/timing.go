@@ -24,3 +24,19 @@ func At(t time.Time) <-chan time.Time {
 	}
 	return time.After(time.Until(t))
 }
+
+// Earlier is the earlier of two times, of which zero means never.
+func Earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// Fourfold is the wait after the nth setback: first, then four times as long after each, up to most.
+func Fourfold(first, most time.Duration, nth int) time.Duration {
+	for ; nth > 1 && first < most; nth-- {
+		first *= 4
+	}
+	return min(first, most)
+}
