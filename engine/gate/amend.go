@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -91,14 +92,28 @@ func suspend(spec *apis.SupervisionSpec, in view.Suspend, entry *apis.LogEntry) 
 }
 
 func resume(spec *apis.SupervisionSpec, in view.Resume, entry *apis.LogEntry) error {
-	for _, p := range spec.Pauses {
-		if p.Scope != in.Scope && within(in.Scope, p.Scope) {
-			return fmt.Errorf("%s, which is wider than %s: resume that, then pause what should stay paused", DescribePause(p), DescribeScope(in.Scope))
-		}
+	if err := CheckKind(in.Scope.Kind); err != nil {
+		return err
 	}
+	before := len(spec.Pauses)
 	spec.Pauses = slices.DeleteFunc(spec.Pauses, func(p apis.Pause) bool { return within(p.Scope, in.Scope) })
 	entry.Action, entry.Reason = "resumed "+DescribeScope(in.Scope), in.Reason
-	return CheckKind(in.Scope.Kind)
+	for _, p := range spec.Pauses {
+		if !overlaps(p, in.Scope) {
+			continue
+		}
+		if within(in.Scope, p.Scope) || len(spec.Pauses) == before {
+			return fmt.Errorf("%s, which is wider than %s: resume that, then pause what should stay paused", DescribePause(p), DescribeScope(in.Scope))
+		}
+		entry.Action += ", but " + DescribeScope(p.Scope) + " stays paused"
+	}
+	return nil
+}
+
+// overlaps reports whether a pause stops anything in a scope.
+func overlaps(p apis.Pause, s apis.Scope) bool {
+	pool := cmp.Or(s.Pool, p.Pool)
+	return slices.ContainsFunc(apis.Kinds, func(kind apis.Kind) bool { return applies(s, kind, pool) && stops(p, kind, pool) })
 }
 
 func configure(spec *apis.SupervisionSpec, in view.Configure, entry *apis.LogEntry) error {

@@ -56,10 +56,13 @@ func (d Desk) Decide(ctx context.Context, shown *view.Proposal, decision *apis.D
 			if p.Status.Phase == apis.Running && decision.Verdict == apis.Approve {
 				return fmt.Errorf("proposal %s is already running", p.Name)
 			}
-			if standing := Standing(p); standing != nil && standing.Verdict == apis.Reject {
-				return fmt.Errorf("proposal %s was rejected by %s", p.Name, standing.By)
+			if err := rejected(p); err != nil {
+				return err
 			}
-			if p.Spec.Revision != shown.Revision && p.Status.Started == nil {
+			if p.Spec.Revision != shown.Revision {
+				if p.Status.Started != nil {
+					return fmt.Errorf("proposal %s has changed and started since it was shown; look at it again", p.Name)
+				}
 				p.Spec.Change, p.Spec.Pin, p.Spec.Pools = shown.Change, shown.Pin, shown.Pools
 				p.Spec.Revision++
 			}
@@ -70,6 +73,13 @@ func (d Desk) Decide(ctx context.Context, shown *view.Proposal, decision *apis.D
 		p.Spec.SetDecision(decision)
 		return nil
 	})
+}
+
+func rejected(p *apis.Proposal) error {
+	if standing := Standing(p); standing != nil && standing.Verdict == apis.Reject {
+		return fmt.Errorf("proposal %s was rejected by %s", p.Name, standing.By)
+	}
+	return nil
 }
 
 // notePauses names the pauses that a force goes past. Comparing times would rest on two operators' clocks.
@@ -90,6 +100,9 @@ func (d Desk) Choose(ctx context.Context, id string, pin apis.Pin) error {
 	return d.editProposal(ctx, id, func(p *apis.Proposal) error {
 		if p.Status.Started != nil {
 			return fmt.Errorf("proposal %s has already started", id)
+		}
+		if err := rejected(p); err != nil {
+			return err
 		}
 		p.Spec.SetDecision(nil)
 		p.Spec.Pin = PinOrNil(pin)

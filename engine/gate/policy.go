@@ -64,10 +64,12 @@ func (p Policy) ActivePauses() []apis.Pause {
 // PausesOf lists the active pauses that stop a kind in any of pools.
 func (p Policy) PausesOf(kind apis.Kind, pools ...string) []apis.Pause {
 	return slices.DeleteFunc(p.ActivePauses(), func(pause apis.Pause) bool {
-		return !slices.ContainsFunc(orAny(pools), func(pool string) bool {
-			return applies(pause.Scope, kind, pool) || kind == apis.Empty && applies(pause.Scope, apis.Consolidation, pool)
-		})
+		return !slices.ContainsFunc(orAny(pools), func(pool string) bool { return stops(pause, kind, pool) })
 	})
+}
+
+func stops(pause apis.Pause, kind apis.Kind, pool string) bool {
+	return applies(pause.Scope, kind, pool) || kind == apis.Empty && applies(pause.Scope, apis.Consolidation, pool)
 }
 
 // NextChange is when the next pause ends, or zero.
