@@ -50,7 +50,6 @@ type Supervision struct {
 // next leader starts from it.
 type SupervisionStatus struct {
 	Blocks []Block `json:"blocks,omitempty"`
-	// Quotas holds those that are in use.
 	Quotas []Quota `json:"quotas,omitempty"`
 }
 

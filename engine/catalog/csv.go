@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/joiner-aks/joiner/engine/apis"
 )
@@ -107,11 +108,11 @@ func readArch(s *Size, cell string) error {
 	return nil
 }
 
-var labelValue = regexp.MustCompile(`^[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$`)
+func isLabelValue(s string) bool { return s != "" && len(validation.IsValidLabelValue(s)) == 0 }
 
 func readZones(s *Size, cell string) error {
 	s.Zones = slices.Compact(slices.Sorted(strings.FieldsFuncSeq(cell, func(r rune) bool { return strings.ContainsRune(" ,;\u00a0", r) })))
-	if slices.ContainsFunc(s.Zones, func(zone string) bool { return !labelValue.MatchString(zone) }) {
+	if slices.ContainsFunc(s.Zones, func(zone string) bool { return !isLabelValue(zone) }) {
 		return errors.New("write zones such as 1 2 3, or their full names")
 	}
 	return nil
@@ -170,7 +171,7 @@ func ReadCSV(r io.Reader, region string) (*Catalog, error) {
 		if header == nil {
 			header, err = readHeader(row)
 		} else {
-			s := &Size{Arch: "amd64"}
+			s := &Size{Arch: "amd64", MaxDataDisks: -1}
 			if err = s.readRow(header, row, region, decimalComma); err == nil && lines[s.Name] > 0 {
 				err = fmt.Errorf("%s is also on line %d; keep one", s.Name, lines[s.Name])
 			}
@@ -228,7 +229,7 @@ func (s *Size) readRow(header, row []string, region string, decimalComma bool) e
 			}
 		}
 	}
-	if !labelValue.MatchString(s.Name) {
+	if !isLabelValue(s.Name) {
 		return fmt.Errorf("name is %q: write a size such as Standard_D4s_v5", s.Name)
 	}
 	if strings.EqualFold(s.Name, "total") {
@@ -241,6 +242,9 @@ func (s *Size) readRow(header, row []string, region string, decimalComma bool) e
 		if number, ok := strings.CutPrefix(zone, region+"-"); ok && isARMZone(number) {
 			s.Zones[i] = number
 		}
+	}
+	if s.MaxDataDisks < 0 {
+		s.MaxDataDisks = min(2*s.VCPUs, 32) // as in most series
 	}
 	s.Retiring = Retiring(s.Name)
 	return nil

@@ -55,7 +55,7 @@ func TestCSVSurvivesSpreadsheets(t *testing.T) {
 func TestCSVTakesAnotherCloud(t *testing.T) {
 	c := fromCSV(t, "on_demand_usd,name,vcpus,memory_gib,zones\n$0.096,m5.large,2,8,us-west-2b us-west-2a\n", "us-west-2")
 	s := c.Size("m5.large")
-	if s == nil || s.OnDemand != 0.096 || s.Spot != 0 || s.Arch != "amd64" || c.ZoneLabel(s.Zones[0]) != "us-west-2a" {
+	if s == nil || s.OnDemand != 0.096 || s.Spot != 0 || s.Arch != "amd64" || s.MaxDataDisks != 4 || c.ZoneLabel(s.Zones[0]) != "us-west-2a" {
 		t.Errorf("got %+v", s)
 	}
 }

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -11,18 +12,13 @@ import (
 	"github.com/joiner-aks/joiner/engine/cluster"
 )
 
-// Shared is what a leader keeps in the Supervision for those who cannot ask Azure: its back-offs, and the quota in use.
+// Shared is what a leader keeps in the Supervision for those who cannot ask Azure: its back-offs, and its quota.
 func (c *Catalog) Shared() (status apis.SupervisionStatus) {
 	for _, b := range c.Blocks {
 		status.Blocks = append(status.Blocks, apis.Block{InstanceType: b.InstanceType, QuotaFamily: b.QuotaFamily, MinVCPUs: b.MinVCPUs,
 			Zone: b.Zone, CapacityType: b.CapacityType, Reason: b.Reason, Until: metav1.NewTime(b.Until).Rfc3339Copy()})
 	}
-	for _, q := range c.Quota {
-		if q.Used > 0 {
-			status.Quotas = append(status.Quotas, q)
-		}
-	}
-	slices.SortFunc(status.Quotas, func(a, b apis.Quota) int { return cmp.Compare(a.Name, b.Name) })
+	status.Quotas = slices.SortedFunc(maps.Values(c.Quota), func(a, b apis.Quota) int { return cmp.Compare(a.Name, b.Name) })
 	return status
 }
 
@@ -41,11 +37,12 @@ func (c *Catalog) Recall(snap *cluster.Snapshot, now time.Time, ownQuota bool) *
 			next.Blocks, news = lasting(now, next.Blocks, []Block{block}), true
 		}
 	}
-	if !ownQuota && slices.ContainsFunc(s.Status.Quotas, func(q apis.Quota) bool { return c.Quota[QuotaKey(q.Name)] != q }) {
-		next.Quota, next.QuotaAsOf, news = map[string]Quota{}, now, true
-		for _, q := range s.Status.Quotas {
-			next.Quota[QuotaKey(q.Name)] = q
-		}
+	quota := map[string]Quota{}
+	for _, q := range s.Status.Quotas {
+		quota[QuotaKey(q.Name)] = q
+	}
+	if !ownQuota && len(quota) > 0 && !maps.Equal(quota, c.Quota) {
+		next.Quota, next.QuotaAsOf, news = quota, now, true
 	}
 	if !news {
 		return c
