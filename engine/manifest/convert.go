@@ -27,6 +27,7 @@ func Convert(in Input) (objects []unstructured.Unstructured, notes []string, err
 		} else if d.gvk().Group == awsGroup {
 			r.note(d, "dropped, since it describes EC2: write an AKSNodeClass in its place")
 		} else {
+			d.setTree(d.typedTree())
 			// Without its header nothing below takes it for a kind of ours, whatever it is called.
 			docs = append(docs, &document{file: d.file, line: d.line, data: d.data})
 		}
@@ -41,9 +42,7 @@ func Convert(in Input) (objects []unstructured.Unstructured, notes []string, err
 			shape = k.new()
 		}
 		r.decode(d, shape)
-		fields := d.tree()
-		fallback(fields, "apiVersion", d.APIVersion) // the items of a PodList have neither
-		fallback(fields, "kind", d.Kind)
+		fields := d.typedTree()
 		if d.Kind == "NodePool" {
 			r.fromAWS(d, fields)
 		}
@@ -58,6 +57,14 @@ func Convert(in Input) (objects []unstructured.Unstructured, notes []string, err
 		return nil, nil, err
 	}
 	return objects, notes, nil
+}
+
+// typedTree has an apiVersion and a kind, which the items of a PodList or the like lack.
+func (d *document) typedTree() tree {
+	fields := d.tree()
+	fallback(fields, "apiVersion", d.APIVersion)
+	fallback(fields, "kind", d.Kind)
+	return fields
 }
 
 // renameOldKeys rewrites oldKeys wherever they stand: as labels, annotations or selectors, and

@@ -136,3 +136,10 @@ func TestOtherObjectsPassThroughWithOldKeysRenamed(t *testing.T) {
 	wantAt(t, objects[1], "metadata.annotations", `{karpenter.sh/do-not-disrupt: "true"}`)
 	wantAt(t, objects[1], "spec", "{nodeSelector: {karpenter.sh/nodepool: batch}, tolerations: [{key: karpenter.sh/disrupted}]}")
 }
+
+func TestTheItemsOfATypedListGetTheirKind(t *testing.T) {
+	objects, _ := convert(t, "{apiVersion: v1, kind: ServiceList, items: [{metadata: {name: web}}]}")
+	if got := objects[0].GetAPIVersion() + " " + objects[0].GetKind(); got != "v1 Service" {
+		t.Errorf("it is a %q", got)
+	}
+}
