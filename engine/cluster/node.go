@@ -168,7 +168,7 @@ func (n *Node) addClaim(claim *karpv1.NodeClaim) {
 	n.Created = claim.CreationTimestamp.Time
 	n.LastPodEvent = claim.Status.LastPodEventTime.Time
 	n.Deleting = n.Deleting || claim.DeletionTimestamp != nil
-	// An annotation that someone has mangled reads as absent, like on a claim of Karpenter's.
+	// An annotation that someone has mangled lists nothing.
 	if json.Unmarshal([]byte(claim.Annotations[apis.OfferingsAnnotation]), &n.Offerings) != nil {
 		n.Offerings = nil
 	}

@@ -242,8 +242,8 @@ func (s *Shape) Tolerates(taint *corev1.Taint) bool {
 	})
 }
 
-// LargestFirst orders pods by their requests, counting 4 GiB of memory as one CPU, as most sizes do.
-func LargestFirst(a, b *Pod) int {
-	size := func(p *Pod) int64 { return p.Requests.MilliCPU + p.Requests.Memory>>22 }
-	return cmp.Compare(size(b), size(a))
-}
+// Bulk is the pod's requests as one figure, counting 4 GiB of memory as one CPU, as most sizes do.
+func (s *Shape) Bulk() int64 { return s.Requests.MilliCPU + s.Requests.Memory>>22 }
+
+// LargestFirst orders pods by their Bulk.
+func LargestFirst(a, b *Pod) int { return cmp.Compare(b.Bulk(), a.Bulk()) }

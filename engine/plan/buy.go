@@ -23,8 +23,9 @@ type purchase struct {
 	// frugal spares the accounts rather than money. ranked buys for one priority at a time.
 	// modest buys a large size only for an item that no other of its tier holds.
 	frugal, ranked, modest bool
-	// tiered is true if it bought in one tier while items waited for another. See stretch for the other.
-	tiered  bool
+	// tiered is true if it bought in one tier while items waited for another.
+	tiered bool
+	// stretch, from 1 up, picks the roomier offer that such a tier's first bin is swapped for.
 	stretch int
 }
 

@@ -72,7 +72,7 @@ func (p *Planner) choiceOf(s *cluster.Shape, lenient bool) *choice {
 // and returns c with more requirements, which may ask for what c would leave aside, such as no zone.
 func (c *choice) and(s selection) *choice { return c.derive(s, nil) }
 
-// only returns the part of c where key has value.
+// only returns the part of c that meets r.
 func (c *choice) only(r requirement) *choice { return c.derive(selection{{r}}, c) }
 
 func (c *choice) derive(s selection, within *choice) *choice {

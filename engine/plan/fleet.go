@@ -163,7 +163,7 @@ func (p *Planner) likelyOffering(n *cluster.Node) (best apis.Offering) {
 			if o.PricePerHour = size.Price(o.CapacityType); best.InstanceType != "" && o.PricePerHour >= best.PricePerHour {
 				continue
 			}
-			if _, allocatable := p.Catalog.Resources(size, class); requests.Fits(allocatable) && (filters{f}).of(size) != 0 &&
+			if _, allocatable := p.Catalog.Resources(size, class); requests.Fits(allocatable) && size.Unfit(class) == "" && (filters{f}).of(size) != 0 &&
 				p.Catalog.Blocked(size, o.Zone, o.CapacityType, p.Now) == nil {
 				best = o
 			}

@@ -164,8 +164,7 @@ func inPlacingOrder(groups []*group) {
 	}
 	keys := make([]key, len(groups))
 	for i, g := range groups {
-		// A core weighs about as much as 4 GiB.
-		keys[i] = key{g.Priority, int32(g.volumes.freedom()), g.Requests.MilliCPU + g.Requests.Memory>>22, g.index, g}
+		keys[i] = key{g.Priority, int32(g.volumes.freedom()), g.Bulk(), g.index, g}
 	}
 	slices.SortFunc(keys, func(a, b key) int {
 		switch {

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/catalog"
@@ -49,8 +50,8 @@ func (p *Planner) Demand() []*cluster.Pod {
 		if !n.Deleting {
 			continue
 		}
-		// A grace period ends the drain by force, so then every pod goes.
-		forced := n.Claim != nil && n.Claim.Spec.TerminationGracePeriod != nil
+		// A grace period or a deadline ends the drain by force, so then every pod goes.
+		forced := n.Claim != nil && (n.Claim.Spec.TerminationGracePeriod != nil || n.Claim.Annotations[karpv1.NodeClaimTerminationTimestampAnnotationKey] != "")
 		for _, pod := range n.Movable() {
 			if forced || !pod.Deleting.IsZero() || p.evictable(pod) {
 				pods = append(pods, pod)

@@ -289,11 +289,17 @@ func TestAClaimOfKarpentersCountsAsItsCheapestOffering(t *testing.T) {
 func TestDemandHasThePodsThatADrainWillEvict(t *testing.T) {
 	w := newWorld(t, pool("default"), &policyv1.PodDisruptionBudget{ObjectMeta: namespaced("never"),
 		Spec: policyv1.PodDisruptionBudgetSpec{Selector: ofApp("guarded"), MaxUnavailable: new(intstr.FromInt(0))}})
-	w.node("a", d8, z1, func(n *corev1.Node) { n.DeletionTimestamp = &metav1.Time{Time: now} })
+	w.node("a", d8, z1, func(n *corev1.Node) { n.DeletionTimestamp, n.Spec.ProviderID = &metav1.Time{Time: now}, "azure://a" })
 	w.pods(1, "web", "1", on("a"))
 	w.pods(1, "guarded", "1", on("a"))
 	w.pods(1, "job", "1", on("a"), func(p *corev1.Pod) { p.Annotations = map[string]string{karpv1.DoNotDisruptAnnotationKey: "true"} })
 	w.equal(w.buys(d2).Launch[0].Pods[0].Owner.Name, "web")
+
+	claim := &karpv1.NodeClaim{ObjectMeta: named("a")}
+	claim.Annotations = map[string]string{karpv1.NodeClaimTerminationTimestampAnnotationKey: now.Format(time.RFC3339)}
+	claim.Status.ProviderID = "azure://a"
+	w.Put(claim)
+	w.equal(len(w.planner().Demand()), 3)
 }
 
 func TestARequestNarrowsWhatIsLaunched(t *testing.T) {

@@ -101,3 +101,18 @@ type Obstacle struct {
 	// Fix says what would lift it.
 	Fix string `json:"fix,omitempty"`
 }
+
+// Pool returns the part of the plan that one pool launches. The lower bound and the price of preferences are shared out by price.
+func (plan *Plan) Pool(name string) *Plan {
+	part := &Plan{Notes: plan.Notes}
+	for _, n := range plan.Launch {
+		if n.Pool == name {
+			part.Launch = append(part.Launch, n)
+		}
+	}
+	if part.total(); plan.PricePerHour > 0 {
+		share := part.PricePerHour / plan.PricePerHour
+		part.LowerBound, part.PreferencesPerHour = (plan.LowerBound * share).Round(), (plan.PreferencesPerHour * share).Round()
+	}
+	return part
+}
