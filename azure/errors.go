@@ -84,6 +84,12 @@ func refused(code, format string, args ...any) *cloud.Error {
 	return &cloud.Error{Class: cloud.Refused, Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
+func refusedName(code, format string, args ...any) *cloud.Error {
+	e := refused(code, format, args...)
+	e.OneClaim = true
+	return e
+}
+
 // classify turns any error into a *cloud.Error that says what was being done. It keeps nothing
 // of the original, whose text holds the whole reply. Only a cancellation passes through.
 func classify(doing string, err error) error {

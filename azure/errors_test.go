@@ -115,7 +115,7 @@ func TestErrorsThatBlockNoSize(t *testing.T) {
 				req := w.request("a", onDemand(d4), aks.Spec{})
 				_, err := w.p.Launch(w.ctx, req)
 				if err == nil {
-					err = w.p.Finish(w.ctx, req.Claim, req.Class)
+					err = w.p.Finish(w.ctx, req.Claim.Name)
 				}
 				e := w.wantClass(err, r.class)
 				if wantText(w, e.Message, r.text); len(e.Blocks) > 0 || r.fault == emulator.NICReserved && e.RetryAfter != 180*time.Second {
@@ -167,7 +167,7 @@ func TestAFailedBootstrapGivesItsExitCodeAndNeverItsOutput(t *testing.T) {
 		_, err := w.p.Launch(w.ctx, req)
 		w.must(err)
 		for range 2 {
-			e := w.wantClass(w.p.Finish(w.ctx, req.Claim, req.Class), cloud.Bootstrap)
+			e := w.wantClass(w.p.Finish(w.ctx, req.Claim.Name), cloud.Bootstrap)
 			if wantText(w, e.Message, fmt.Sprint("exit code ", code, ": "), exitCodes[fmt.Sprint(code)]); strings.Contains(e.Message, "TOKEN") {
 				w.Errorf("the script's output is in %q", e.Message)
 			}

@@ -211,7 +211,7 @@ func (w *world) boot(req cloud.Request) (emulator.VM, *corev1.Node) {
 	w.Helper()
 	_, err := w.p.Launch(w.ctx, req)
 	w.must(err)
-	w.must(w.p.Finish(w.ctx, req.Claim, req.Class))
+	w.must(w.p.Finish(w.ctx, req.Claim.Name))
 	synctest.Wait()
 	vm, node := w.vm(req.Claim.Name), &corev1.Node{}
 	if !vm.Joined {

@@ -72,7 +72,7 @@ func TestAStrangersResourcesAreNeverTouched(t *testing.T) {
 			_, err := w.p.Launch(w.ctx, req)
 			wantText(w, w.wantClass(err, cloud.Refused).Message, "left alone")
 			wantText(w, w.wantClass(w.p.Delete(w.ctx, claim), cloud.Refused).Message, "left alone")
-			if w.p.Retag(w.ctx, req.Claim, req.Class) == nil || w.p.Finish(w.ctx, req.Claim, req.Class) == nil {
+			if w.p.Retag(w.ctx, req.Claim, req.Class) == nil || w.p.Finish(w.ctx, req.Claim.Name) == nil {
 				w.Errorf("%s was accepted", claim)
 			}
 		}
@@ -94,7 +94,7 @@ func TestKarpentersVMIsAdoptedRetaggedAndDeletedThroughItsClaim(t *testing.T) {
 		seeded := w.azure.Seed(emulator.Seed{Claim: "a", Offering: spot(d2), Maker: emulator.Karpenter})
 		req := w.request("a", onDemand(d4), aks.Spec{Tags: map[string]string{"team": "shop"}})
 		got, err := w.p.Launch(w.ctx, req)
-		w.must(errors.Join(err, w.p.Finish(w.ctx, req.Claim, req.Class), w.p.Retag(w.ctx, req.Claim, req.Class)))
+		w.must(errors.Join(err, w.p.Finish(w.ctx, req.Claim.Name), w.p.Retag(w.ctx, req.Claim, req.Class)))
 		tags := w.vm("a").Tags
 		if got.ProviderID != seeded.ProviderID || got.Offering != spot(d2) || got.Own || tags["team"] != "shop" || tags[tagClaim] != "" {
 			w.Errorf("got %+v with tags %v", got, tags)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/Azure/agentbaker/aks-node-controller/pkg/nodeconfigutils"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
-	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/apis/aks"
 	"github.com/joiner-aks/joiner/engine/catalog"
@@ -35,8 +34,10 @@ type launch struct {
 // Launch implements cloud.Provider.
 func (p *Provider) Launch(ctx context.Context, req cloud.Request) (cloud.Instance, error) {
 	req.Offering.PricePerHour = 0
-	if m, err := p.adopt(ctx, req); !errors.Is(err, cloud.ErrNotFound) {
-		return val(m).Instance, err
+	if m, err := p.adopt(ctx, req); err == nil {
+		return m.Instance, p.Retag(ctx, req.Claim, req.Class) // the class may have changed since
+	} else if !errors.Is(err, cloud.ErrNotFound) {
+		return cloud.Instance{}, err
 	}
 	l, err := p.prepare(ctx, req)
 	if err != nil {
@@ -149,7 +150,7 @@ func (p *Provider) prepare(ctx context.Context, req cloud.Request) (l *launch, e
 	case len(req.Class.Status.Images) == 0 || req.Class.Status.KubernetesVersion == "":
 		return nil, fmt.Errorf("AKSNodeClass %s has no image yet", req.Class.Name)
 	case len(l.name) > 63:
-		return nil, refused("NameTooLong", "the node name %s has over 63 characters; give its NodePool a name of at most 53", l.name)
+		return nil, refusedName("NameTooLong", "the node name %s has over 63 characters; give its NodePool a name of at most 53", l.name)
 	case l.size == nil:
 		return nil, unfit("is not offered to this subscription in " + p.region)
 	case l.size.Unfit(req.Class) != "":
@@ -176,12 +177,12 @@ var (
 )
 
 // Finish implements cloud.Provider. Putting an extension again only repeats its result.
-func (p *Provider) Finish(ctx context.Context, claim *karpv1.NodeClaim, _ *aks.AKSNodeClass) error {
-	m, err := p.getVM(ctx, claim.Name)
+func (p *Provider) Finish(ctx context.Context, claim string) error {
+	m, err := p.getVM(ctx, claim)
 	if err != nil {
 		return err
 	}
-	name := cloud.NodeName(claim.Name)
+	name := cloud.NodeName(claim)
 	for _, x := range nodeExtensions {
 		// Karpenter's VMs boot from a script of their own, which the extension would wait for in vain.
 		if m.has(x) || x == scriptExtension && !m.Own {

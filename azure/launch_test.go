@@ -163,7 +163,7 @@ func TestALaunchCutShortAtAnyMomentIsAdopted(t *testing.T) {
 			first := w.request("a", onDemand(d4), aks.Spec{})
 			ctx, cancel := context.WithTimeout(w.ctx, after)
 			if _, err := w.p.Launch(ctx, first); err == nil {
-				_ = w.p.Finish(ctx, first.Claim, first.Class)
+				_ = w.p.Finish(ctx, first.Claim.Name)
 			}
 			cancel()
 			_, made := w.azure.VM("aks-a")
@@ -243,6 +243,17 @@ func TestTagsArePatchedInPlaceAndOnlyWhenTheyDiffer(t *testing.T) {
 		}
 		if n := len(w.azure.Calls(emulator.UpdateVM, emulator.CreateVM)); n != 2 {
 			w.Errorf("the VM was written %d times, want 2", n)
+		}
+	})
+}
+
+func TestAnAdoptedVMGetsTheTagsThatItsClassHasNow(t *testing.T) {
+	connected(t, func(w *world) {
+		for _, team := range []string{"old", "new"} {
+			_, err := w.p.Launch(w.ctx, w.request("a", onDemand(d4), aks.Spec{Tags: map[string]string{"team": team}}))
+			if w.must(err); w.vm("a").Tags["team"] != team {
+				w.Errorf("tags are %v, want team %s", w.vm("a").Tags, team)
+			}
 		}
 	})
 }

@@ -2,12 +2,16 @@ package azure
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"time"
 )
 
 // memo remembers slow answers by key. Callers that ask together share one load.
 type memo[V any] struct {
+	// log hears when a kept answer begins to stand in for a failed load.
+	log *slog.Logger
+
 	mu      sync.Mutex
 	entries map[string]*memoEntry[V]
 }
@@ -17,6 +21,7 @@ type memoEntry[V any] struct {
 	turn  chan struct{}
 	value V
 	until time.Time
+	stale bool
 }
 
 // memoRetry is how long the last good answer stands in after a failed load.
@@ -46,11 +51,14 @@ func (m *memo[V]) get(ctx context.Context, key string, life time.Duration, load 
 	}
 	switch value, err = load(); {
 	case err == nil:
-		e.value, e.until = value, time.Now().Add(life)
+		e.value, e.until, e.stale = value, time.Now().Add(life), false
 	case e.until.IsZero():
 		return value, err
 	default:
-		e.until = time.Now().Add(min(life, memoRetry))
+		if !e.stale {
+			m.log.Warn("going on with the last good answer", "error", err)
+		}
+		e.until, e.stale = time.Now().Add(min(life, memoRetry)), true
 	}
 	return e.value, nil
 }

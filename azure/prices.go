@@ -41,7 +41,7 @@ func pricesOf(c *catalog.Catalog) *priceList {
 func (p *priceList) apply(s *catalog.Size) { s.OnDemand, s.Spot = p.OnDemand[s.Name], p.Spot[s.Name] }
 
 // PublicPrices gives the store the built-in sizes at its region's retail prices. It needs no
-// sign-in, and of o only Emulator, Transport and CacheDir. If Azure does not answer it returns
+// sign-in and no cluster. If Azure does not answer it returns
 // the error, and the store gets the cached prices, or else stays as it is.
 func PublicPrices(ctx context.Context, store *catalog.Store, o Options) error {
 	if err := o.Validate(); err != nil {

@@ -60,7 +60,8 @@ func newProvider(ctx context.Context, o Options) (*Provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Provider{Clients: c}
+	p, log := &Provider{Clients: c}, o.log()
+	p.version.log, p.images.log, p.subnetFaults.log, p.unknownFields.log, p.pools.log = log, log, log, log, log
 	p.discovery, err = discovery.NewDiscoveryClientForConfig(o.Config)
 	return p, err
 }

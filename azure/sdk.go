@@ -2,9 +2,12 @@ package azure
 
 import (
 	"context"
+	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 
 	"github.com/joiner-aks/joiner/engine/timing"
@@ -85,4 +88,13 @@ func getJSON(ctx context.Context, pipeline runtime.Pipeline, link string, into a
 		return runtime.NewResponseError(resp)
 	}
 	return runtime.UnmarshalAsJSON(resp, into)
+}
+
+// parseID reads the ID of a resource of one type.
+func parseID(id, resourceType string) (*arm.ResourceID, error) {
+	parsed, err := arm.ParseResourceID(id)
+	if err != nil || !strings.EqualFold(parsed.ResourceType.String(), resourceType) {
+		return nil, fmt.Errorf("%q is not the resource ID of one of %s", id, resourceType)
+	}
+	return parsed, nil
 }

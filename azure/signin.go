@@ -1,12 +1,10 @@
 package azure
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"strings"
 	"time"
@@ -20,38 +18,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v9"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 )
-
-// environment is one of Azure's clouds.
-type environment struct {
-	config azcloud.Configuration
-	// prices is empty where the Retail Prices API does not give the cloud's own.
-	prices string
-	// registry and packages are where a node gets its sandbox image and Azure CNI.
-	registry, packages string
-}
-
-var clouds = map[string]environment{
-	"public": {azcloud.AzurePublic, "https://prices.azure.com", "mcr.microsoft.com", "https://packages.aks.azure.com"},
-	"usgov":  {azcloud.AzureGovernment, "", "mcr.microsoft.com", "https://packages.aks.azure.com"},
-	"china":  {azcloud.AzureChina, "", "mcr.azure.cn", "https://mirror.azk8s.cn"},
-}
-
-func (o *Options) environment(region string) environment {
-	name := "public"
-	if strings.HasPrefix(region, "china") {
-		name = "china"
-	} else if strings.HasPrefix(region, "usgov") || strings.HasPrefix(region, "usdod") {
-		name = "usgov"
-	}
-	env := clouds[cmp.Or(o.Cloud, name)]
-	if o.Emulator != "" {
-		env.prices = strings.TrimSuffix(o.Emulator, "/")
-		env.config = azcloud.Configuration{Services: map[azcloud.ServiceName]azcloud.ServiceConfiguration{
-			azcloud.ResourceManager: {Endpoint: o.Emulator, Audience: o.Emulator},
-		}}
-	}
-	return env
-}
 
 // tryTimeout bounds one try of a request, because the SDK would wait for ever on a dead connection.
 const tryTimeout = time.Minute
@@ -102,7 +68,7 @@ func signIn(ctx context.Context, o *Options, subscription, region string) (*sess
 		if err != nil {
 			return nil, err
 		}
-		s.credential = &sharedCredential{inner: chain}
+		s.credential = &sharedCredential{inner: chain, tokens: memo[azcore.AccessToken]{log: o.log()}}
 	}
 	s.options.PerRetryPolicies = []policy.Policy{s.throttle}
 	token, err := s.credential.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{s.config.Services[azcloud.ResourceManager].Audience + "/.default"}})
@@ -141,7 +107,12 @@ type sharedCredential struct {
 }
 
 func (c *sharedCredential) GetToken(ctx context.Context, o policy.TokenRequestOptions) (azcore.AccessToken, error) {
-	return c.tokens.get(ctx, o.TenantID+o.Claims, time.Minute, func() (azcore.AccessToken, error) { return c.inner.GetToken(ctx, o) })
+	load := func() (azcore.AccessToken, error) { return c.inner.GetToken(ctx, o) }
+	token, err := c.tokens.get(ctx, o.TenantID+o.Claims, time.Minute, load)
+	if err == nil && !time.Now().Before(token.ExpiresOn) {
+		return load() // the last good token can stand in no longer
+	}
+	return token, err
 }
 
 type emulatorCredential struct{}
@@ -149,13 +120,4 @@ type emulatorCredential struct{}
 func (emulatorCredential) GetToken(context.Context, policy.TokenRequestOptions) (azcore.AccessToken, error) {
 	claims := base64.RawURLEncoding.EncodeToString([]byte(`{"tid":"emulated-tenant","oid":"emulated-user"}`))
 	return azcore.AccessToken{Token: "none." + claims + ".none", ExpiresOn: time.Now().Add(24 * time.Hour)}, nil
-}
-
-// parseID reads the ID of a resource of one type.
-func parseID(id, resourceType string) (*arm.ResourceID, error) {
-	parsed, err := arm.ParseResourceID(id)
-	if err != nil || !strings.EqualFold(parsed.ResourceType.String(), resourceType) {
-		return nil, fmt.Errorf("%q is not the resource ID of one of %s", id, resourceType)
-	}
-	return parsed, nil
 }

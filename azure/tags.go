@@ -73,7 +73,7 @@ func (s *settings) claimOf(name string, t tags) (claim string, own bool) {
 }
 
 func foreign(kind, name string, s *settings) error {
-	return refused("NotOwned", "the %s %s was not made for this cluster by joiner or Karpenter, so it is left alone. "+
+	return refusedName("NotOwned", "the %s %s was not made for this cluster by joiner or Karpenter, so it is left alone. "+
 		"If it was, its tag %s is not %q: pass --azure-set cluster-tag=VALUE", kind, name, tagCluster, s.clusterTag)
 }
 

@@ -78,7 +78,7 @@ func (w *world) burst(nodes int, pace emulator.Timing) (launched, joined float64
 			req.Claim = claimNamed(fmt.Sprint("default-", i))
 			_, err := w.p.Launch(w.ctx, req)
 			if note(&lastLaunch); err == nil {
-				err = w.p.Finish(w.ctx, req.Claim, req.Class)
+				err = w.p.Finish(w.ctx, req.Claim.Name)
 			}
 			if err != nil {
 				w.Error(err)

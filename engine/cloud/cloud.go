@@ -20,11 +20,11 @@ type Provider interface {
 	// condition, not an error. It is cheap to call often.
 	Resolve(ctx context.Context, class *aks.AKSNodeClass) (aks.Status, error)
 	// Launch creates the claim's VM and waits until the cloud has it running. If the VM
-	// exists it is adopted, whatever its offering. After an *Error of class Unavailable
+	// exists it is adopted and retagged, whatever its offering. After an *Error of class Unavailable
 	// no VM is left, so another offering can be tried.
 	Launch(ctx context.Context, req Request) (Instance, error)
 	// Finish completes a launched VM and waits for its bootstrap to report.
-	Finish(ctx context.Context, claim *karpv1.NodeClaim, class *aks.AKSNodeClass) error
+	Finish(ctx context.Context, claim string) error
 	// Retag brings the tags of a VM in line with its class.
 	Retag(ctx context.Context, claim *karpv1.NodeClaim, class *aks.AKSNodeClass) error
 	// Get returns the claim's VM, or ErrNotFound.
@@ -88,6 +88,8 @@ type Error struct {
 	Code, Message, RequestID string
 	Blocks                   []catalog.Block
 	RetryAfter               time.Duration
+	// OneClaim is true of a refusal that concerns the claim's name, and so no other claim.
+	OneClaim bool
 }
 
 func (e *Error) Error() string { return e.Code + ": " + e.Message }

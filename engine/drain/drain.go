@@ -36,8 +36,6 @@ const (
 // Progress is where a drain stands.
 type Progress struct {
 	Done bool
-	// Remaining counts the pods that are still awaited.
-	Remaining int
 	// RetryAfter is when to call Step again at the latest. Calling it as soon as the node's
 	// pods or a PodDisruptionBudget change makes the drain quicker.
 	RetryAfter time.Duration
@@ -77,7 +75,7 @@ func Step(ctx context.Context, c client.Client, snap *cluster.Snapshot, node *cl
 	// The scheduler spreads, so a large pod that comes last may find no gap left.
 	slices.SortStableFunc(pods, cluster.LargestFirst)
 	first := tier(slices.MinFunc(pods, func(a, b *cluster.Pod) int { return cmp.Compare(tier(a), tier(b)) }))
-	progress := Progress{Remaining: len(pods), RetryAfter: waitingRetry}
+	progress := Progress{RetryAfter: waitingRetry}
 	wakeAt := func(t time.Time) { progress.RetryAfter = min(progress.RetryAfter, t.Sub(now)) }
 	// Each pod has its own element, so the calls need no lock.
 	held, errs := make([]string, len(pods)), make([]error, len(pods))

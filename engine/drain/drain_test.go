@@ -105,7 +105,7 @@ func TestPodsGoTierByTier(t *testing.T) {
 		order := []string{"a", "b", "c", "d"}
 		for i := range order {
 			w.step(never, order[:i+1]...)
-			if p := w.step(never, order[:i+1]...); p.Done || p.Remaining != 4-i || p.Blocked != "" {
+			if p := w.step(never, order[:i+1]...); p.Done || p.Blocked != "" {
 				t.Fatalf("at tier %d: %+v", i, p)
 			}
 			time.Sleep(30*time.Second + stuckAfter)

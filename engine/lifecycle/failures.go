@@ -48,7 +48,7 @@ func (f *failures) refused(e *cloud.Error) {
 	defer f.mu.Unlock()
 	if len(e.Blocks) > 0 {
 		f.catalog.Block(e.Blocks...)
-	} else if f.refusals.extend(time.Minute, 10*time.Minute) {
+	} else if !e.OneClaim && f.refusals.extend(time.Minute, 10*time.Minute) {
 		f.catalog.Block(catalog.Block{Reason: e.Error(), Until: f.refusals.until})
 	}
 }

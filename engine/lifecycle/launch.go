@@ -53,6 +53,7 @@ func (c *controller) launch(ctx context.Context, snap *cluster.Snapshot, n *clus
 		c.Events.Warning(events.Claim(claim), reasonNoCapacity, failure.Message)
 		return 0, c.fail(ctx, claim, karpv1.ConditionTypeLaunched, reasonNoCapacity, failure.Message)
 	case failure.Class == cloud.Refused:
+		c.Log.Warn("launch refused", "claim", claim.Name, "error", err, "requestID", failure.RequestID)
 		c.failures.refused(failure)
 		return 0, c.fail(ctx, claim, karpv1.ConditionTypeLaunched, reasonOf(err, "LaunchFailed"), "its launch was refused: "+err.Error())
 	case failure.Class == cloud.Bootstrap || m.attempts >= leastAttempts && !time.Now().Before(deadline):
@@ -89,12 +90,12 @@ func (c *controller) create(ctx context.Context, n *cluster.Node, class *aks.AKS
 			m.unavailable = map[string]string{}
 		}
 		m.unavailable[name], why = err.Error(), "none of its offerings could be had; the last, "+name+": "+err.Error()
-		c.Log.Info("offering unavailable", "claim", n.Claim.Name, "offering", name, "error", err)
+		c.Log.Info("offering unavailable", "claim", n.Claim.Name, "offering", name, "error", err, "requestID", failure.RequestID)
 		c.Events.Warning(events.Claim(n.Claim), reasonNoCapacity, name+": "+err.Error())
 	}
 	// An earlier attempt may have made the VM before another claim's failure blocked its offering.
 	existing, err := c.Provider.Get(ctx, n.Claim.Name)
-	if errors.Is(err, cloud.ErrNotFound) || err == nil && existing.Remnant {
+	if errors.Is(err, cloud.ErrNotFound) {
 		return existing, &cloud.Error{Class: cloud.Unavailable, Code: reasonNoCapacity, Message: why}
 	} else if err != nil {
 		return existing, err
@@ -145,13 +146,9 @@ func (c *controller) finish(ctx context.Context, snap *cluster.Snapshot, n *clus
 	if known := n.Condition(ConditionBootstrapped); known.Status == metav1.ConditionFalse {
 		return c.remove(ctx, n.Claim, known.Message)
 	}
-	class := snap.ClassOf(n.Claim.Spec.NodeClassRef)
-	if class == nil {
-		return fmt.Errorf("AKSNodeClass %s does not exist", n.Claim.Spec.NodeClassRef.Name)
-	}
 	limited, cancel := context.WithTimeout(ctx, cloudTimeout)
 	defer cancel()
-	failure := c.Provider.Finish(limited, n.Claim, class)
+	failure := c.Provider.Finish(limited, n.Claim.Name)
 	if failure == nil {
 		_, err := c.report(ctx, n.Claim, func(claim *karpv1.NodeClaim) { claim.StatusConditions().SetTrue(ConditionBootstrapped) })
 		return err

@@ -8,9 +8,11 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/apis"
@@ -223,5 +225,39 @@ func TestCase05AnUndeclaredTaintHoldsBackInitializationWithAWarning(t *testing.T
 		w.condition("passing", "Initialized", metav1.ConditionTrue, "")
 		w.pass(cluster.StartupGrace)
 		w.check(w.node("lasting").Initialized && cluster.HasTaint(w.node("lasting").Taints, cilium), "a lasting taint is never taken as real")
+	})
+}
+
+func TestANodeThatNeverInitializesStaysWhileItRunsPodsAndCountsAgainstItsSize(t *testing.T) {
+	inWorld(t, func(w *world) {
+		launch := func(name string) {
+			claim := claimOf(name, d2)
+			claim.Spec.Resources.Requests = corev1.ResourceList{"nvidia.com/gpu": resource.MustParse("1")}
+			w.create(claim)
+		}
+		web := deployment("web", "100m", 2)
+		w.create(web)
+		launch("a")
+		w.pass(3 * initializationTimeout)
+		w.check(len(w.node("a").Movable()) == 2 && !w.node("a").Deleting, "its pods were evicted unasked")
+		w.must(w.api.Get(w.ctx, client.ObjectKeyFromObject(web), web))
+		edit(w, web, func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) })
+		w.pass(collectEvery + time.Minute)
+		w.removed("a", "nvidia.com/gpu")
+		launch("b")
+		w.pass(initializationTimeout + 2*time.Minute)
+		w.check(strings.Contains(obstacle(w.catalog.Get(), d2), "keep failing"), "blocks: %v", w.catalog.Get().Blocks)
+	})
+}
+
+func TestARefusalOfOneClaimStopsNoOther(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.cloud.failing("Launch a", &cloud.Error{Class: cloud.Refused, OneClaim: true, Code: "NotOwned", Message: "a stranger's VM"})
+		w.create(claimOf("a", d2))
+		w.pass(3 * time.Second)
+		w.create(claimOf("b", d2))
+		w.pass(2 * boot)
+		w.removed("a", "a stranger's VM")
+		w.condition("b", "Initialized", metav1.ConditionTrue, "")
 	})
 }

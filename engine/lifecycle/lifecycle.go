@@ -209,7 +209,7 @@ func (c *controller) step(ctx context.Context, snap *cluster.Snapshot, n *cluste
 	case n.Object == nil:
 		return c.confirmNodeGone(ctx, n.Claim)
 	case !n.Is(karpv1.ConditionTypeInitialized):
-		return c.initialize(ctx, n)
+		return c.initialize(ctx, snap, n)
 	}
 	return 0, c.adopt(ctx, n)
 }

@@ -109,7 +109,7 @@ func addTaints(node *corev1.Node, taints ...corev1.Taint) {
 func isUnregistered(t corev1.Taint) bool { return t.Key == karpv1.UnregisteredTaintKey }
 
 // initialize marks a node as in service once nothing is left that would go by itself.
-func (c *controller) initialize(ctx context.Context, n *cluster.Node) (time.Duration, error) {
+func (c *controller) initialize(ctx context.Context, snap *cluster.Snapshot, n *cluster.Node) (time.Duration, error) {
 	registered := since(n, karpv1.ConditionTypeRegistered)
 	reason, message := starting(n)
 	if reason == "" && n.Reserved() {
@@ -129,8 +129,11 @@ func (c *controller) initialize(ctx context.Context, n *cluster.Node) (time.Dura
 		return 0, c.recordInitialized(ctx, n)
 	case wait > 0 || n.Object.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true":
 		return max(wait, 0), c.waiting(ctx, n.Claim, karpv1.ConditionTypeInitialized, reason, message)
+	case n.Ready && len(n.Movable()) > 0: // evicting pods that run is for an operator to decide
+		return collectEvery, c.waiting(ctx, n.Claim, karpv1.ConditionTypeInitialized, reason, message)
 	}
 	cause := fmt.Sprintf("its node did not initialize within %.0f minutes: %s", initializationTimeout.Minutes(), message)
+	c.failures.failedToStart(snap, n, reason, cause)
 	return 0, c.fail(ctx, n.Claim, karpv1.ConditionTypeInitialized, reason, cause)
 }
 

@@ -141,7 +141,7 @@ func (ts *tasks[I, M]) offer(ctx context.Context, key, name string, inputs I, st
 		defer cancel()
 		again, err := step(ctx, &t.memory)
 		if err != nil && ctx.Err() == nil && !overtaken(err) {
-			r.log.Warn("step failed and will be retried", "task", ts.kind, "name", name, "error", err)
+			r.log.Warn("step failed and will be retried", "task", ts.kind, "name", name, "error", err, "requestID", classified(err).RequestID)
 		}
 		return func() { t.schedule(again, err) }
 	})

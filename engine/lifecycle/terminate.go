@@ -191,8 +191,8 @@ func attachedVolumes(snap *cluster.Snapshot, n *cluster.Node) (names []string) {
 
 // hasNoVM is true only if the cloud says so.
 func (c *controller) hasNoVM(ctx context.Context, claim string) bool {
-	instance, err := c.Provider.Get(ctx, claim)
-	return errors.Is(err, cloud.ErrNotFound) || err == nil && instance.Remnant
+	_, err := c.Provider.Get(ctx, claim)
+	return errors.Is(err, cloud.ErrNotFound)
 }
 
 func (c *controller) deleteVM(ctx context.Context, claim string) error {

@@ -373,11 +373,11 @@ func (m *memoryCloud) on(ctx context.Context, verb, claim string, delay time.Dur
 	})
 }
 
-func (m *memoryCloud) Finish(ctx context.Context, claim *karpv1.NodeClaim, _ *aks.AKSNodeClass) error {
+func (m *memoryCloud) Finish(ctx context.Context, claim string) error {
 	if timing.Sleep(ctx, boot/2) != nil {
 		return ctx.Err()
 	}
-	return m.on(ctx, "Finish", claim.Name, 0, func(v *vm) { v.finished = true })
+	return m.on(ctx, "Finish", claim, 0, func(v *vm) { v.finished = true })
 }
 
 func (m *memoryCloud) Retag(ctx context.Context, claim *karpv1.NodeClaim, class *aks.AKSNodeClass) error {

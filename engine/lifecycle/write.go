@@ -67,7 +67,7 @@ func (c *controller) report(ctx context.Context, claim *karpv1.NodeClaim, change
 		return claim, err
 	}
 	for _, now := range next.Status.Conditions {
-		if i := conditionIndex(claim, now.Type); now.IsUnknown() || i >= 0 && claim.Status.Conditions[i].Status == now.Status {
+		if was := (&cluster.Node{Claim: claim}).Condition(now.Type); now.IsUnknown() || was != nil && was.Status == now.Status {
 			continue
 		}
 		if text := fmt.Sprintf("%s is %s", now.Type, now.Status); now.IsTrue() {
@@ -77,15 +77,6 @@ func (c *controller) report(ctx context.Context, claim *karpv1.NodeClaim, change
 		}
 	}
 	return next, nil
-}
-
-func conditionIndex(claim *karpv1.NodeClaim, conditionType string) int {
-	for i := range claim.Status.Conditions {
-		if claim.Status.Conditions[i].Type == conditionType {
-			return i
-		}
-	}
-	return -1
 }
 
 // waiting shows on a claim why one of its conditions is not true yet.
