@@ -3,6 +3,7 @@ package tui
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 
 	tea "github.com/charmbracelet/bubbletea"
@@ -249,13 +250,22 @@ func (d *dialog) over(m *model, body []line, width int) []line {
 	if d.previewErr != nil {
 		content = append(content, prose("Cannot", bad, d.previewErr.Error(), inner)...)
 	}
-	for _, guard := range d.preview.Guards {
-		content = append(content, prose("Guard", bad|bold, guard, inner)...)
+	// A long list of guards must not push what is decided out of sight.
+	first, others := d.preview.Guards, []string(nil)
+	if len(first) > 2 {
+		first, others = []string{first[0], "and " + strconv.Itoa(len(first)-1) + " more, listed below"}, first[1:]
 	}
+	guards := func(texts []string) {
+		for _, guard := range texts {
+			content = append(content, prose("Guard", bad|bold, guard, inner)...)
+		}
+	}
+	guards(first)
 	for _, warning := range d.preview.Warnings {
 		content = append(content, prose("Warning", warn|bold, warning, inner)...)
 	}
 	content = append(content, d.body(inner)...)
+	guards(others)
 	if d.asking {
 		content = append(content, text(dim, "… Checking what this would do."))
 	}

@@ -9,13 +9,14 @@ import (
 )
 
 // A filter is what was typed after /. The zero filter passes every row.
+// Filters are compared with ==, so no field may be an interface.
 type filter struct {
 	source string
 	invert bool
 	// At most one of these is set. A literal is in lower case, and is many times quicker than a pattern.
 	literal  string
 	pattern  *regexp.Regexp
-	selector labels.Selector
+	selector *labels.Selector
 }
 
 func parseFilter(source string) (filter, error) {
@@ -26,7 +27,8 @@ func parseFilter(source string) (filter, error) {
 	var err error
 	// Without the space, -l is a likely part of a name.
 	if selector, ok := strings.CutPrefix(rest, "-l "); ok {
-		if f.selector, err = labels.Parse(selector); err != nil {
+		f.selector = new(labels.Selector)
+		if *f.selector, err = labels.Parse(selector); err != nil {
 			return filter{}, fmt.Errorf("not a label selector: %w", err)
 		}
 	} else if regexp.QuoteMeta(rest) == rest {
@@ -43,7 +45,7 @@ func (f *filter) empty() bool { return f.literal == "" && f.pattern == nil && f.
 func (f *filter) passes(words string, set map[string]string) bool {
 	switch {
 	case f.selector != nil:
-		return f.selector.Matches(labels.Set(set)) != f.invert
+		return (*f.selector).Matches(labels.Set(set)) != f.invert
 	case f.pattern != nil:
 		return f.pattern.MatchString(words) != f.invert
 	}

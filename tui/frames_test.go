@@ -264,3 +264,25 @@ func TestTheBellRingsOnceWhenAProposalStartsToWait(t *testing.T) {
 		}
 	})
 }
+
+func TestALabelFilterOutlastsNewData(t *testing.T) {
+	story(t, func(c *console) {
+		c.keys("5 /-l space claim=default-r8d2k enter")
+		c.change(func(*view.View) {})
+		c.shows("aks-default-r8d2k")
+		c.lacks("aks-default-m3n8c")
+	})
+}
+
+func TestPauseAndResumeTakeAKindOrRefuseIt(t *testing.T) {
+	story(t, func(c *console) {
+		drift := view.Scope{Kind: "drift"}
+		c.keys(":pause space drift enter y")
+		c.did(view.Suspend{Scope: drift})
+		c.keys(":pause space drfit enter y :resume space drift enter y")
+		c.did()
+		c.change(func(v *view.View) { v.Banner.Pauses = []view.Pause{pauseOf(view.Scope{Pool: "gpu"}), pauseOf(drift)} })
+		c.keys("esc :resume space drift enter y")
+		c.did(view.Resume{Scope: drift})
+	})
+}

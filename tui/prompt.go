@@ -98,12 +98,17 @@ type command struct {
 
 func commands() []command {
 	bare := func(run func(*model) tea.Cmd) func(*model, string) tea.Cmd {
-		return func(m *model, _ string) tea.Cmd { return run(m) }
+		return func(m *model, arg string) tea.Cmd {
+			if arg != "" {
+				return m.say(warn, "That command takes nothing after it.")
+			}
+			return run(m)
+		}
 	}
 	return []command{
 		{[]string{"ctx", "context", "contexts"}, "[NAME]", "List the contexts, or switch to one", (*model).contexts},
-		{[]string{"pause"}, "", "Pause, even while something else is paused", bare((*model).pause)},
-		{[]string{"resume"}, "", "Lift pauses, and holds that a crash left behind", bare((*model).resume)},
+		{[]string{"pause"}, "[KIND]", "Pause, even while something else is paused", (*model).pause},
+		{[]string{"resume"}, "[KIND]", "Lift pauses, and holds that a crash left behind", (*model).resume},
 		{[]string{"inflate"}, "N", "Set the replicas of the inflate Deployment", func(m *model, arg string) tea.Cmd {
 			n, err := strconv.Atoi(arg)
 			if err != nil || n < 0 || n > view.MostInflated {

@@ -31,6 +31,10 @@ var anyKey = rapid.OneOf(
 	}), []string{"backspace", "ctrl+u", "ctrl+c", "n"})),
 	rapid.SampledFrom([]string{"a", "x", "f", "p", "s", "y", "enter", "esc", "tab", "down", "right"}))
 
+// anyPhrase is what single keys would never spell.
+var anyPhrase = rapid.SampledFrom([]string{"/-l space app=web enter", "/! space -l space a", "/^w.*b enter", "/web enter", ":pods space -l space app enter",
+	":nodes enter", ":pause space drift enter", ":resume space x enter", ":inflate space 3 enter", ":ctx enter", ":theme space light enter"})
+
 // taint adds text to every plain string in a value. The fixture shares some, so each is visited once.
 func taint(v reflect.Value, text string, seen map[uintptr]bool) {
 	switch v.Kind() {
@@ -78,6 +82,10 @@ func TestNoSizeKeyOrTextBreaksAFrame(t *testing.T) {
 				c.send(tea.WindowSizeMsg{Width: rapid.IntRange(minWidth, 250).Draw(t, "width"), Height: rapid.IntRange(minHeight, 70).Draw(t, "height")})
 			case 1:
 				c.send(tea.KeyMsg{Type: tea.KeyRunes, Runes: []rune(text), Paste: true})
+			case 2:
+				c.keys(anyPhrase.Draw(t, "phrase"))
+			case 3:
+				c.change(func(*view.View) {})
 			default:
 				c.send(keyMsg(anyKey.Draw(t, "key")))
 			}
@@ -186,6 +194,9 @@ func FuzzFilter(f *testing.F) {
 		plain, err := parseFilter(source)
 		if err != nil || plain.empty() || strings.HasPrefix(strings.TrimSpace(source), "!") {
 			return
+		}
+		if same := plain; same != plain {
+			t.Errorf("%q differs from itself, so its list would never rest", source)
 		}
 		inverted, err := parseFilter("!" + source)
 		labels := map[string]string{"app": row}

@@ -25,16 +25,19 @@ func (m *model) scopeFields() (kind, pool *field, chosen func() view.Scope) {
 
 func (m *model) pauseOrResume() tea.Cmd {
 	if len(m.view.Banner.Pauses) > 0 {
-		return m.resume()
+		return m.resume("")
 	}
-	return m.pause()
+	return m.pause("")
 }
 
-func (m *model) pause() tea.Cmd {
+func (m *model) pause(only string) tea.Cmd {
 	if why := cannotPause(m); why != "" {
 		return m.say(warn, why)
 	}
 	kind, pool, chosen := m.scopeFields()
+	if kind.value = strings.ToLower(only); !slices.Contains(kind.choices, kind.value) {
+		return m.say(warn, "The kinds are "+strings.Join(kind.choices[1:], ", ")+".")
+	}
 	span := &field{label: "For", typed: true, blank: "until resumed", choices: []string{"", "15m", "30m", "1h", "4h", "24h"}}
 	reason := reasonField()
 	return m.act(&dialog{title: "Pause", verb: "pause", fields: []*field{kind, pool, span, reason}, previews: true, insists: true,
@@ -51,7 +54,7 @@ func (m *model) pause() tea.Cmd {
 		}})
 }
 
-func (m *model) resume() tea.Cmd {
+func (m *model) resume(only string) tea.Cmd {
 	if why := cannotPause(m); why != "" {
 		return m.say(warn, why)
 	}
@@ -60,6 +63,11 @@ func (m *model) resume() tea.Cmd {
 	for _, p := range b.Pauses {
 		if name := scope(p.Scope); !slices.Contains(which.choices, name) {
 			which.choices, scopes[name] = append(which.choices, name), p.Scope
+		}
+	}
+	if only != "" {
+		if which.value = strings.ToLower(only); !slices.Contains(which.choices, which.value) {
+			return m.say(warn, "No pause is for "+only+" alone. :resume lists those that there are.")
 		}
 	}
 	reason := reasonField()

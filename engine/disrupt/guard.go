@@ -11,6 +11,7 @@ import (
 
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/words"
 )
 
 // Guards lists what would stop a node's drain: do-not-disrupt, a PodDisruptionBudget that
@@ -89,6 +90,8 @@ func (w *warden) guards(n *cluster.Node) (out []guard) {
 		n.Object == nil && n.Claim.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true" {
 		add(nodeAnnotation, invalid("the node has the annotation %s", karpv1.DoNotDisruptAnnotationKey), time.Time{})
 	}
+	var spent []*cluster.PDB
+	held := map[*cluster.PDB][]string{}
 	for _, p := range n.Pods {
 		if p.Protected(w.now) {
 			r, until := invalid("pod %s has the annotation %s", p.ID(), karpv1.DoNotDisruptAnnotationKey), time.Time{}
@@ -107,10 +110,16 @@ func (w *warden) guards(n *cluster.Node) (out []guard) {
 			add(podBudget, invalid("pod %s is under more than one PodDisruptionBudget (%s), so Kubernetes refuses to evict it",
 				p.ID(), strings.Join(ids, ", ")), time.Time{})
 		case len(pdbs) == 1 && pdbs[0].Status.DisruptionsAllowed <= 0:
-			r := invalid("PodDisruptionBudget %s allows no disruption of pod %s", pdbID(pdbs[0]), p.ID())
-			r.passing = recovering(pdbs[0])
-			add(podBudget, r, time.Time{})
+			if held[pdbs[0]] == nil {
+				spent = append(spent, pdbs[0])
+			}
+			held[pdbs[0]] = append(held[pdbs[0]], p.ID())
 		}
+	}
+	for _, b := range spent {
+		r := invalid("PodDisruptionBudget %s allows no disruption of pod %s", pdbID(b), words.Some(held[b], 1))
+		r.passing = recovering(b)
+		add(podBudget, r, time.Time{})
 	}
 	return out
 }

@@ -262,3 +262,12 @@ func TestAMoveWaitsOnlyForPodsThatWouldFillItsReplacement(t *testing.T) {
 		})
 	}
 }
+
+func TestABudgetIsOneGuardHoweverManyPodsItHolds(t *testing.T) {
+	f := newFixture(t)
+	f.node("a", d8)
+	f.run("a", "web", 6, 100)
+	f.pdb("cart", "web", 0)
+	snap := f.snapshot()
+	equal(t, "the list of guards", fmt.Sprint(disrupt.Guards(snap, snap.Node("a"), f.now)), "[PodDisruptionBudget shop/cart allows no disruption of pod shop/web-1 and 5 more]")
+}
