@@ -80,7 +80,11 @@ func (s *State) set(obj client.Object, present bool) bool {
 		pod = NewPod(in) // the costly part, so outside the lock
 	} else if present {
 		obj.SetManagedFields(nil)
-		delete(obj.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+		switch obj.(type) {
+		case *karpv1.NodePool, *aks.AKSNodeClass: // planning an edit needs to know what was last applied
+		default:
+			delete(obj.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/clock"
@@ -21,7 +22,6 @@ import (
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/apis/aks"
 	"github.com/joiner-aks/joiner/engine/apis/crdschema"
-	"github.com/joiner-aks/joiner/engine/cluster"
 )
 
 // schemas holds the schema of each custom kind.
@@ -114,6 +114,11 @@ func ruleProblems(obj client.Object) (found []string) {
 			}
 			add(fmt.Sprintf("spec.disruption.budgets[%d]", i), err)
 		}
+		for _, name := range slices.Sorted(maps.Keys(o.Spec.Limits)) {
+			if problem := slip(name, o.Spec.Limits[name]); problem != "" && name != "nodes" && name != corev1.ResourcePods {
+				add("spec.limits."+string(name), errors.New(problem))
+			}
+		}
 		_, limitsNodes := o.Spec.Limits["nodes"]
 		if o.Spec.Replicas != nil && (o.Spec.Weight != nil || len(o.Spec.Limits) > 1 || len(o.Spec.Limits) == 1 && !limitsNodes) {
 			add("spec.replicas", errors.New("a static pool takes no weight, and no limit but nodes"))
@@ -129,41 +134,6 @@ func ruleProblems(obj client.Object) (found []string) {
 		}
 	}
 	return found
-}
-
-func (l *loader) addCustom(docs []*document) {
-	var pools []*karpv1.NodePool
-	classes := map[string]bool{}
-	for _, d := range l.upgrade(docs, l.live.Classes) {
-		obj := l.accept(d)
-		switch o := obj.(type) {
-		case nil:
-			continue
-		case *karpv1.NodePool:
-			if old := l.live.Pools.Get(o.Name); old != nil {
-				o.UID, o.CreationTimestamp, o.Status = old.UID, old.CreationTimestamp, old.Status
-			}
-			// Karpenter stamps a pool whenever it changes. A hash of another version is not ours to redo.
-			if version := o.Annotations[karpv1.NodePoolHashVersionAnnotationKey]; version == "" || version == karpv1.NodePoolHashVersion {
-				metav1.SetMetaDataAnnotation(&o.ObjectMeta, karpv1.NodePoolHashAnnotationKey, o.Hash())
-				metav1.SetMetaDataAnnotation(&o.ObjectMeta, karpv1.NodePoolHashVersionAnnotationKey, karpv1.NodePoolHashVersion)
-			}
-			pools = append(pools, o)
-		case *aks.AKSNodeClass:
-			if old := l.live.Classes.Get(o.Name); old != nil {
-				o.UID, o.CreationTimestamp, o.Status = old.UID, old.CreationTimestamp, old.Status
-			}
-			classes[o.Name] = true
-		}
-		l.state.Put(obj)
-	}
-	for _, pool := range pools {
-		if ref := pool.Spec.Template.Spec.NodeClassRef; cluster.IsAKS(ref) && !classes[ref.Name] && l.live.Classes.Get(ref.Name) == nil {
-			classes[ref.Name] = true
-			l.notef("AKSNodeClass %s was not found, so a default node class is assumed", ref.Name)
-			l.state.Put(l.accept(newClass(&document{}, ref.Name, tree{})))
-		}
-	}
 }
 
 // newClass makes the document of a node class, which stems from origin.

@@ -17,8 +17,8 @@ import (
 	"github.com/joiner-aks/joiner/engine/cluster"
 )
 
-// Load lays the input over state, which is empty or holds a live cluster, as `kubectl apply`
-// would. Notes say what was assumed or left out. Every error is the input's fault, and leaves
+// Load lays the input over state, which is empty or holds a live cluster, merging pools
+// and classes as `kubectl apply` would and replacing other objects. Notes say what was assumed or left out. Every error is the input's fault, and leaves
 // state unfit for use.
 func Load(in Input, state *cluster.State) (notes []string, err error) {
 	l := &loader{state: state, namespace: in.Namespace, live: state.Snapshot(), seen: map[identity]origin{}, skipped: map[string]int{},

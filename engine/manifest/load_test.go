@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/cluster"
@@ -201,8 +202,34 @@ func TestFilesLieOverALiveCluster(t *testing.T) {
 		object("karpenter.azure.com/v1beta1", "AKSNodeClass", "default, uid: c", "spec: {maxPods: 30}"))
 	snap, notes := loadOver(t, state, web("Deployment", "replicas: 2"), pool("weight: 5, "+poolSpec))
 	wantPending(t, snap, "web-0")
-	if p := snap.Pools[0]; *p.Spec.Weight != 5 || p.UID != "live" || snap.Classes[0].Spec.MaxPods != 30 || notes != "" {
-		t.Errorf("pool %+v, class %+v, notes %s", p, snap.Classes[0].Spec, notes)
+	if p := snap.Pools[0]; *p.Spec.Weight != 5 || p.UID != "live" || snap.Classes[0].Spec.MaxPods != 30 {
+		t.Errorf("pool %+v, class %+v", p, snap.Classes[0].Spec)
+	}
+	wantText(t, notes, "stays as in the cluster")
+}
+
+func TestAnEditedPoolIsMergedAsKubectlApplyWould(t *testing.T) {
+	const applied = `{"spec":{"template":{"metadata":{"labels":{"dropped":"1"}}}}}`
+	state := cluster.NewState()
+	loadOver(t, state, object(karpenterV1, "NodePool", "default, uid: p, annotations: {"+corev1.LastAppliedConfigAnnotation+": '"+applied+"'}",
+		"spec: {weight: 7, limits: {cpu: 9}, "+strings.Replace(poolSpec, "{spec: {", `{metadata: {labels: {dropped: "1", kept: "1"}}, spec: {expireAfter: Never, `, 1)+"}"))
+	snap, _ := loadOver(t, state, pool("limits: null, "+strings.Replace(poolSpec, "{spec:", `{metadata: {labels: {added: "1"}}, spec:`, 1)))
+	spec := snap.Pools[0].Spec
+	if got := fmt.Sprint(spec.Template.Labels, *spec.Weight, len(spec.Limits), spec.Template.Spec.ExpireAfter.Duration); got != "map[added:1 kept:1] 7 0 <nil>" {
+		t.Errorf("labels, weight, limits and expiry are %s", got)
+	}
+}
+
+func TestAnEditedClassIsNotJudgedByItsOldConditions(t *testing.T) {
+	const status = "\n" + `status: {conditions: [{type: Ready, status: "False", reason: Bad, message: m, lastTransitionTime: "2027-01-01T00:00:00Z"}]}`
+	for maxPods, left := range map[string]int{"30": 2, "40": 0} {
+		state := cluster.NewState()
+		loadOver(t, state, object(karpenterV1, "NodePool", "default, uid: p", "spec: {"+poolSpec+"}")+status,
+			object("karpenter.azure.com/v1beta1", "AKSNodeClass", "default, uid: c", "spec: {maxPods: 30}")+status)
+		snap, _ := loadOver(t, state, object("karpenter.azure.com/v1beta1", "AKSNodeClass", "default", "spec: {maxPods: "+maxPods+"}"))
+		if got := len(snap.Pools[0].Status.Conditions) + len(snap.Classes[0].Status.Conditions); got != left {
+			t.Errorf("with maxPods %s, %d conditions are left, want %d", maxPods, got, left)
+		}
 	}
 }
 
@@ -244,6 +271,8 @@ func TestErrorsNameFileObjectFieldAndCause(t *testing.T) {
 		object("v1", "Pod", "a, labels: {version: 1.5}", ""):                                 "metadata.labels.version must be text, and without quotes it reads as 1.5: quote it",
 		object("v1", "Pod", "a", "spec: {containers: {name: c}}"):                            "spec.containers must be a list, not a mapping",
 		podAsking("memory: 512m"):                                                            "spec.containers[0].resources.requests.memory: 512m is 0.512 bytes",
+		pool("limits: {cpus: 2}, " + poolSpec):                                               "spec.limits.cpus: unknown resource; did you mean cpu?",
+		pool("limits: {memory: 512m}, " + poolSpec):                                          "m means thousandths",
 		podAsking("memory: 512"):                                                             "give a unit",
 		podAsking("memory: 4GB"):                                                             `must be a quantity such as 2, 500m, 512Mi or 4Gi, not "4GB"`,
 		podAsking("cpu: -1"):                                                                 "negative",

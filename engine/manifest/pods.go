@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
@@ -121,27 +122,35 @@ func quantityProblems(r *corev1.ResourceRequirements) (found []quantityProblem) 
 			add := func(fatal bool, format string, args ...any) {
 				found = append(found, quantityProblem{fmt.Sprintf("%s.%s: ", [...]string{"requests", "limits"}[i], name) + fmt.Sprintf(format, args...), fatal})
 			}
-			size, bytes := q.AsApproximateFloat64(), name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage
+			size := q.AsApproximateFloat64()
 			if name == corev1.ResourceCPU {
 				size *= 1000
 			}
-			_, requested := r.Requests[name]
-			switch {
+			switch _, requested := r.Requests[name]; {
 			case size < 0:
 				add(true, "%s is negative", &q)
 			case size > maxQuantity && (i == 0 || !requested):
 				add(true, "%s is past the limit of what joiner can add up; check its unit", &q)
-			case bytes && size > 0 && size < 64<<10 && q.MilliValue()%1000 != 0:
-				add(false, "%s is %g bytes, since m means thousandths; for mebibytes write Mi", &q, float64(q.MilliValue())/1000)
-			case bytes && size > 0 && size < 1<<10:
-				add(false, "%s is only that many bytes; give a unit such as Mi or Gi", &q)
-			case !bytes && !knownResource(name):
-				add(false, "unknown resource%s", didYouMean(string(name), "cpu", "memory", "ephemeral-storage", "nvidia.com/gpu"))
+			case slip(name, q) != "":
+				add(false, "%s", slip(name, q))
 			}
 		}
 	}
 	slices.SortFunc(found, func(a, b quantityProblem) int { return cmp.Compare(a.text, b.text) })
 	return found
+}
+
+// slip says why a quantity that Kubernetes may accept cannot be what was meant, or is empty.
+func slip(name corev1.ResourceName, q resource.Quantity) string {
+	switch size, bytes := q.AsApproximateFloat64(), name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage; {
+	case bytes && size > 0 && size < 64<<10 && q.MilliValue()%1000 != 0:
+		return fmt.Sprintf("%s is %g bytes, since m means thousandths; for mebibytes write Mi", &q, float64(q.MilliValue())/1000)
+	case bytes && size > 0 && size < 1<<10:
+		return fmt.Sprintf("%s is only that many bytes; give a unit such as Mi or Gi", &q)
+	case !bytes && !knownResource(name):
+		return "unknown resource" + didYouMean(string(name), "cpu", "memory", "ephemeral-storage", "nvidia.com/gpu")
+	}
+	return ""
 }
 
 func knownResource(name corev1.ResourceName) bool {
