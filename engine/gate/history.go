@@ -66,15 +66,23 @@ func History(proposals []*apis.Proposal, log []apis.LogEntry) []view.Event {
 			events = append(events, view.Event{At: at, Action: action, Kind: p.Spec.Kind, By: by, What: p.Spec.Change.Summary,
 				Why: why, Nodes: nodes, ID: p.Name, Proposal: shown})
 		}
+		// Only the newest plan is stored, and the last event must not pass it off as that of an earlier revision.
+		about := func(revision int) {
+			if revision < p.Spec.Revision {
+				events[len(events)-1].What += " (revised since)"
+			}
+		}
 		if p.Spec.Kind == apis.Removal {
 			add(Ended(p), "removed", p.Status.AllowedBy, p.Spec.Change.Why, p.Status.Removed)
 			continue
 		}
 		if p.Spec.Request == nil {
 			add(p.CreationTimestamp.Time, "proposed", "joiner", p.Spec.Change.Why, nil)
+			about(1)
 		}
 		for _, d := range p.Spec.Earlier {
 			add(d.At.Time, verdicts[d.Verdict], d.By, d.Reason, nil)
+			about(d.Revision)
 		}
 		if d := shown.Decision; d != nil {
 			add(d.At.Time, verdicts[d.Verdict], d.By, d.Reason, nil)

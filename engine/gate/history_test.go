@@ -20,3 +20,15 @@ func TestAReplacedDecisionStaysInTheHistory(t *testing.T) {
 		t.Errorf("the history says %q, want %q", told, want)
 	}
 }
+
+func TestTheHistoryCreditsNobodyWithALaterRevision(t *testing.T) {
+	p := &apis.Proposal{Spec: apis.ProposalSpec{Revision: 2, Change: apis.Change{Summary: "3 nodes"},
+		Earlier: []apis.Decision{{Verdict: apis.Approve, By: "ada", Revision: 1}}, Decision: &apis.Decision{Verdict: apis.Approve, By: "bo", Revision: 2}}}
+	var told string
+	for _, e := range gate.History([]*apis.Proposal{p}, nil) {
+		told += e.By + ": " + e.What + "; "
+	}
+	if want := "bo: 3 nodes; ada: 3 nodes (revised since); joiner: 3 nodes (revised since); "; told != want {
+		t.Errorf("the history says %q, want %q", told, want)
+	}
+}
