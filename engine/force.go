@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/joiner-aks/joiner/engine/apis"
+	"github.com/joiner-aks/joiner/engine/catalog"
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/disrupt"
 	"github.com/joiner-aks/joiner/engine/execute"
@@ -25,10 +26,15 @@ const mostForced = 1000
 const defaultKeep = 30 * time.Minute
 
 // complete checks a request, and fills in what the operator left to joiner.
-func complete(snap *cluster.Snapshot, in view.Force) (view.Force, error) {
+func complete(snap *cluster.Snapshot, cat *catalog.Catalog, in view.Force) (_ view.Force, err error) {
 	req := &in.Request
-	if req.Count < 0 || req.Count > mostForced || req.Batch < 0 || req.KeepFor.Duration < 0 {
-		return in, gate.Invalid("the count must be from 0 to %d, and neither the batch nor the time to keep may be negative", mostForced)
+	switch in.Pin, err = cat.ReadPin(in.Pin); {
+	case err != nil:
+		return in, gate.InputError(err.Error())
+	case req.Count > mostForced:
+		return in, gate.Invalid("at most %d nodes can be forced at once", mostForced)
+	case req.Count < 0 || req.Batch < 0 || req.KeepFor.Duration < 0:
+		return in, gate.Invalid("a count, a batch or a time to keep cannot be negative")
 	}
 	if in.Kind == apis.ScaleUp {
 		if req.Count > 0 && req.Pool == "" && len(snap.Pools) == 1 {
@@ -82,7 +88,7 @@ func guards(snap *cluster.Snapshot, nodes []string) (found []string) {
 // PreviewOn previews a Force on a cluster that the caller may have added to. It shows the action
 // even where guards are in its way, so that the operator can weigh going past them.
 func (e *Engine) PreviewOn(snap *cluster.Snapshot, in view.Force) (view.Preview, error) {
-	in, err := complete(snap, in)
+	in, err := complete(snap, e.cfg.Catalog.Get(), in)
 	if err != nil {
 		return view.Preview{}, err
 	}
@@ -110,7 +116,7 @@ func (e *Engine) force(ctx context.Context, desk gate.Desk, in view.Force, role 
 	if h := e.watcher.Health(); !h.Fresh() {
 		return "", "", errors.New("nothing is forced on stale or partial data: " + report.Problem(h))
 	}
-	if in, err = complete(snap, in); err != nil {
+	if in, err = complete(snap, e.cfg.Catalog.Get(), in); err != nil {
 		return "", "", err
 	}
 	if found := guards(snap, in.Request.Nodes); len(found) > 0 && !in.Request.Override {

@@ -36,6 +36,9 @@ func (e *Engine) supervise(ctx context.Context, intent view.Intent) (message, id
 		} else if len(pauses) > 0 {
 			message += "; it waits, as " + gate.DescribePause(pauses[0])
 		}
+		if role == view.Observer {
+			message += "; nothing happens until a joiner leads"
+		}
 	case view.Reject:
 		if in.Shown.Advice {
 			return "", "", errors.New("this is only advice, so there is nothing to reject; pause to stop Karpenter")

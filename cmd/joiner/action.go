@@ -40,31 +40,40 @@ type result struct {
 	Proposal *view.Proposal `json:"proposal,omitempty"`
 }
 
-// run carries out one intent that needs no look at the cluster first.
+// run carries out intents that need no look at the cluster first.
 func (a *action) run(cmd *cobra.Command, intents ...view.Intent) error {
-	return a.withEngine(cmd, false, func(ctx context.Context, s *session) error {
-		for _, intent := range intents {
-			if err := a.do(cmd, s, intent); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	return a.withEngine(cmd, false, func(_ context.Context, s *session) error { return a.do(cmd, s, intents...) })
 }
 
-func (a *action) do(cmd *cobra.Command, s *session, intent view.Intent) error {
-	ctx := cmd.Context()
-	var r result
-	if _, previewed := intent.(view.Force); !previewed {
-		preview, err := s.Preview(ctx, intent)
-		if err != nil {
-			return err
+func submit(cmd *cobra.Command, s *session, intents []view.Intent) (r result, _ error) {
+	var messages []string
+	for _, intent := range intents {
+		if _, previewed := intent.(view.Force); !previewed {
+			preview, err := s.Preview(cmd.Context(), intent)
+			if err != nil {
+				return r, err
+			}
+			r.Warnings = append(r.Warnings, preview.Warnings...)
+			warn(cmd, preview.Warnings)
 		}
-		r.Warnings = preview.Warnings
-		warn(cmd, r.Warnings)
+		message, id, err := s.Submit(cmd.Context(), intent)
+		if err != nil {
+			for _, done := range messages {
+				say(cmd, done)
+			}
+			return r, err
+		}
+		messages = append(messages, message)
+		r.Message, r.ID = strings.Join(messages, "; "), id
 	}
-	var err error
-	if r.Message, r.ID, err = s.Submit(ctx, intent); err != nil {
+	return r, nil
+}
+
+// do submits intents, follows the last if it is about a proposal, and prints one result.
+func (a *action) do(cmd *cobra.Command, s *session, intents ...view.Intent) error {
+	ctx, intent := cmd.Context(), intents[len(intents)-1]
+	r, err := submit(cmd, s, intents)
+	if err != nil {
 		return err
 	}
 	// Beside a Karpenter, with no console or `joiner run` about, this process does the work itself.

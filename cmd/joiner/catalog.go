@@ -20,6 +20,7 @@ type catalogFlags struct{ path, region string }
 func addCatalogFlags(cmd *cobra.Command, regionDefault string) *catalogFlags {
 	f := &catalogFlags{}
 	cmd.Flags().StringVar(&f.path, "catalog", "", "a CSV file of sizes and prices, as joiner skus -o csv writes it (default: built in)")
+	completeFlag(cmd, "catalog", completeFiles)
 	cmd.Flags().StringVar(&f.region, "region", "", "the region that zones are named after (default: "+regionDefault+")")
 	return f
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http/httptest"
 	"path/filepath"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/spf13/cobra"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -54,6 +56,14 @@ func TestEachFirstObstacleNamesTheNextStep(t *testing.T) {
 
 	c, server, kubeconfig := serveCluster(t)
 	exits(t, 1, "kubectl config get-contexts", "status", kubeconfig, "--context=nope")
+	exits(t, 0, "lab\n", "__complete", "status", kubeconfig, "--context", "")
+	for says, current := range map[string]string{"no current context": "", "context lab names no cluster": "lab"} {
+		path := filepath.Join(t.TempDir(), "kubeconfig")
+		if err := clientcmd.WriteToFile(clientcmdapi.Config{CurrentContext: current, Contexts: map[string]*clientcmdapi.Context{"lab": {Cluster: "gone"}}}, path); err != nil {
+			t.Fatal(err)
+		}
+		exits(t, 1, says, "status", "--kubeconfig", path)
+	}
 	exits(t, 0, "run `joiner install`", "status", kubeconfig)
 	exits(t, 1, "run `joiner install`", "run", kubeconfig, "--emulator=http://127.0.0.1:1")
 	if writes := c.Writes("ada"); writes != 0 {
@@ -81,6 +91,14 @@ func TestBadUsageExitsWithTwoBeforeAnyConnection(t *testing.T) {
 		"no number of replicas":      {"inflate", "six"},
 		"--count must be at least 1": {"scale-up", "--count", "0"},
 		"on-demand or spot":          {"scale-up", "--capacity-type", "cheap"},
+		`unknown command "bsh"`:      {"completion", "bsh"},
+		"did you mean pause":         {"help", "paus"},
+		"name a shell":               {"completion"},
+		"give the mode too":          {"mode", "drift"},
+		"--pool goes with a mode":    {"mode", "--pool", "gpu"},
+		"from 0 to 100 percent":      {"mode", "supervised", "--min-saving", "200"},
+		"goes with --live":           {"plan", "-f", "-", "--context", "prod"},
+		"no address to serve at":     {"run", "--metrics-addr", "8080"},
 		"http or https URL":          {"run", "--webhook-url", "hooks.example"},
 	} {
 		exits(t, 2, says, args...)
@@ -113,6 +131,14 @@ func TestInstallSuperviseAndUninstall(t *testing.T) {
 	exits(t, 0, "created default/inflate", "inflate", "2", kubeconfig)
 	exits(t, 1, "no joiner leads", "scale-up", "--count", "1", kubeconfig)
 	exits(t, 0, "Standard_D8as_v5", "scale-up", "--size", "Standard_D8as_v5", "--dry-run", kubeconfig)
+	exits(t, 0, "Standard_D8as_v5", "scale-up", "--size", "d8as_v5", "--dry-run", kubeconfig)
+	exits(t, 0, "in westus2-2", "scale-up", "--count", "1", "--zone", "2", "--dry-run", kubeconfig)
+	exits(t, 2, "has no size D9", "scale-up", "--size", "D9", "--dry-run", kubeconfig)
+	exits(t, 2, "there is no pod", "why", "pod/nope", kubeconfig)
+	exits(t, 2, "there is no proposal", "approve", "up-nope", kubeconfig)
+	if r := offlineJSON[result](t, "", "mode", "guarded", "--ceiling", "10", kubeconfig); r.Message != "set the preset to guarded; set the ceiling to $10.00/h" {
+		t.Errorf("two settings give %+v", r)
+	}
 	exits(t, 0, "deleted default/inflate", "inflate", "0", kubeconfig)
 	exits(t, 0, "system-surge", "__complete", "pause", kubeconfig, "--pool", "")
 
@@ -147,4 +173,17 @@ func TestTheTourFailsWhenAStepDoesNotHappen(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	})
+}
+
+func TestCtrlCEndsAQuestion(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	terminal, keyboard := io.Pipe()
+	defer keyboard.Close()
+	cmd := &cobra.Command{}
+	cmd.SetContext(ctx)
+	cmd.SetIn(terminal)
+	cmd.SetErr(io.Discard)
+	if interrupt(); ask(cmd, "Sure?") != "" {
+		t.Error("ctrl+c is an answer")
+	}
 }

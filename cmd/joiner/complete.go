@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/joiner-aks/joiner/engine"
 	"github.com/joiner-aks/joiner/engine/apis"
+	"github.com/joiner-aks/joiner/engine/catalog"
 	"github.com/joiner-aks/joiner/engine/cluster"
 	"github.com/joiner-aks/joiner/engine/view"
 )
@@ -66,5 +69,24 @@ func (c *connection) names(ctx context.Context, of view.Type) (names []string, e
 
 func (c *connection) addPoolFlag(cmd *cobra.Command, pool *string, usage string) {
 	cmd.Flags().StringVar(pool, "pool", "", usage)
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("pool", c.complete(view.PoolRef, "")))
+	completeFlag(cmd, "pool", c.complete(view.PoolRef, ""))
+}
+
+func completeFlag(cmd *cobra.Command, flag string, offer cobra.CompletionFunc) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, offer))
+}
+
+// completeFiles is for the few flags that take a path. By default nothing completes to one.
+var completeFiles = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)
+
+func completeSizes(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
+	for _, s := range catalog.Builtin(catalog.BuiltinRegion).Sizes {
+		names = append(names, s.Name)
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+func (k kubeFlags) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	raw, _ := k.loader().RawConfig() // an unreadable file offers none
+	return slices.Sorted(maps.Keys(raw.Contexts)), cobra.ShellCompDirectiveNoFileComp
 }

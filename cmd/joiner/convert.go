@@ -21,6 +21,8 @@ type fileFlags struct{ paths []string }
 func addFileFlags(cmd *cobra.Command) *fileFlags {
 	f := &fileFlags{}
 	cmd.Flags().StringArrayVarP(&f.paths, "filename", "f", nil, "a file, a folder, or - for standard input; may be repeated")
+	completeFlag(cmd, "filename", completeFiles)
+	cmd.ValidArgsFunction = completeFiles
 	return f
 }
 

@@ -44,6 +44,7 @@ that is not on loopback or has real nodes. Beside Azure's APIs it serves:
 		RunE: func(cmd *cobra.Command, _ []string) error { return emulate(cmd.Context(), cmd.OutOrStdout(), flags) },
 	}
 	cmd.Flags().StringVar(&flags.kubeconfig, "kubeconfig", "", "kubeconfig of the control plane (required; KUBECONFIG is not read)")
+	completeFlag(cmd, "kubeconfig", completeFiles)
 	cmd.Flags().StringVar(&flags.listen, "listen", "127.0.0.1:0", "loopback address to serve on; port 0 picks a free one")
 	cmd.Flags().DurationVar(&flags.bootTime, "boot-time", sandbox.DefaultBootTime, "how long a VM takes to join")
 	cmd.Flags().DurationVar(&flags.heartbeat, "heartbeat", 10*time.Second, "how often each node renews its Lease")

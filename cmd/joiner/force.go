@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/joiner-aks/joiner/engine/apis"
+	"github.com/joiner-aks/joiner/engine/crash"
 	"github.com/joiner-aks/joiner/engine/view"
 )
 
@@ -31,6 +32,8 @@ func addForcing(cmd *cobra.Command, kind apis.Kind) *forcing {
 	flags.StringVar(&f.Pin.InstanceType, "size", "", "launch only this size, such as Standard_D8as_v5")
 	flags.StringVar(&f.Pin.CapacityType, "capacity-type", "", "launch only on-demand or only spot")
 	flags.StringVar(&f.Pin.Zone, "zone", "", "launch only in this zone, such as westus2-1")
+	completeFlag(cmd, "size", completeSizes)
+	completeFlag(cmd, "capacity-type", cobra.FixedCompletions([]string{"on-demand", "spot"}, cobra.ShellCompDirectiveNoFileComp))
 	f.addReason(cmd)
 	f.addWait(cmd)
 	if kind != apis.ScaleUp {
@@ -52,6 +55,9 @@ func (f *forcing) run(cmd *cobra.Command) error {
 		return err
 	}
 	return f.withEngine(cmd, f.dryRun, func(ctx context.Context, s *session) error {
+		if err := f.checkOverride(s.View().Banner.Context); err != nil {
+			return err
+		}
 		preview, err := s.Preview(ctx, f.Force)
 		if err != nil {
 			return err
@@ -77,22 +83,45 @@ func (f *forcing) run(cmd *cobra.Command) error {
 	})
 }
 
+func (f *forcing) checkOverride(context string) error {
+	if f.override != "" && f.override != context {
+		return usagef("--override-guards takes the name of the context, which is %s", context)
+	}
+	return nil
+}
+
 // confirmOverride takes the typed confirmation that going past a guard needs.
 func (f *forcing) confirmOverride(cmd *cobra.Command, context string, guards []string) error {
 	if len(guards) == 0 {
 		return nil
 	}
-	if f.override == "" && hasTerminal() {
+	if f.override == "" {
 		warn(cmd, guards)
-		fmt.Fprintf(cmd.ErrOrStderr(), "Type %s to evict those pods regardless: ", view.Clean(context))
-		typed := bufio.NewScanner(cmd.InOrStdin())
-		typed.Scan()
-		f.override = strings.TrimSpace(typed.Text())
+		if hasTerminal() {
+			f.override = ask(cmd, "Type "+view.Clean(context)+" to evict those pods regardless: ")
+		}
 	}
 	if f.Request.Override = f.override == context; !f.Request.Override {
-		return fmt.Errorf("nothing was changed: %s\nTo evict those pods regardless, add --override-guards=%s", strings.Join(guards, "; "), context)
+		return fmt.Errorf("no pod was evicted\nTo go past those guards, add --override-guards=%s", context)
 	}
 	return nil
+}
+
+// ask returns the line that is typed, or nothing after ctrl+c.
+func ask(cmd *cobra.Command, question string) string {
+	fmt.Fprint(cmd.ErrOrStderr(), question)
+	answer := make(chan string, 1)
+	new(crash.WaitGroup).Go(func() { // a read cannot be cancelled, so this may last until the process ends
+		typed := bufio.NewScanner(cmd.InOrStdin())
+		typed.Scan()
+		answer <- strings.TrimSpace(typed.Text())
+	})
+	select {
+	case text := <-answer:
+		return text
+	case <-cmd.Context().Done():
+		return ""
+	}
 }
 
 func newScaleUpCommand() *cobra.Command {

@@ -36,7 +36,9 @@ func setUp(cmd *cobra.Command, change func(context.Context, engine.Config, clien
 			for _, o := range outcomes {
 				t.row(o.Kind, o.Name, o.Result)
 			}
-			if *dryRun {
+			if err == nil && len(outcomes) == 0 {
+				t.line("There is nothing to change.")
+			} else if err == nil && *dryRun {
 				t.line("Dry run: nothing was written.")
 			}
 		}))

@@ -33,6 +33,8 @@ func addKubeFlags(cmd *cobra.Command) kubeFlags {
 	flags.VisitAll(func(f *pflag.Flag) { f.Hidden = f.Name != "context" && f.Name != "namespace" })
 	flags.StringVar(&k.rules.ExplicitPath, "kubeconfig", "", "the kubeconfig file; kubectl's other connection flags, such as --as, work too")
 	cmd.Flags().AddFlagSet(flags)
+	completeFlag(cmd, "kubeconfig", completeFiles)
+	completeFlag(cmd, "context", k.completeContexts)
 	return k
 }
 
@@ -48,8 +50,14 @@ func (k kubeFlags) config() (*rest.Config, string, error) {
 		return nil, "", fmt.Errorf("cannot read the kubeconfig: %w\nCheck --kubeconfig and KUBECONFIG, or try `joiner demo`, which needs no cluster", err)
 	}
 	cfg, err := loader.ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
+	switch name := cmp.Or(k.CurrentContext, raw.CurrentContext); {
+	case !clientcmd.IsEmptyConfig(err):
+	case len(raw.Contexts) == 0:
 		return nil, "", errors.New("no kubeconfig found\nRun `az aks get-credentials`, pass --kubeconfig, or try `joiner demo`, which needs no cluster")
+	case name == "":
+		err = errors.New("it has no current context")
+	default:
+		err = fmt.Errorf("context %s names no cluster with a server", name)
 	}
 	if err != nil {
 		return nil, "", fmt.Errorf("cannot use the kubeconfig: %w\nList its contexts with `kubectl config get-contexts`, and pick one with --context", err)

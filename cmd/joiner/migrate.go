@@ -86,6 +86,12 @@ func (m *migration) migrate(ctx context.Context) error {
 	if m.printPool {
 		return m.showPool(g)
 	}
+	if m.Pin, err = planner.Catalog.ReadPin(m.Pin); err != nil {
+		return usageError{err}
+	}
+	if err := m.checkOverride(m.View().Banner.Context); err != nil {
+		return err
+	}
 	if open := g.Open(); open != nil && m.dryRun {
 		return fmt.Errorf("%s is migrating %s already; `joiner proposals %[1]s` shows it", open.Name, g.Name)
 	} else if open != nil {

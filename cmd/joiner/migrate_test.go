@@ -69,6 +69,7 @@ func TestMigrateShowsWhatMovesWhatStaysAndTheCost(t *testing.T) {
 	exits(t, 0, "no NodePool can take pod default/free", "migrate", "apps", "--dry-run", kubeconfig)
 	exits(t, 1, "AKSNodeClass gone does not exist", "migrate", "apps", "--create-nodepool", "--node-class=gone", kubeconfig)
 	exits(t, 1, "no joiner leads", "migrate", "apps", "--create-nodepool", kubeconfig)
+	exits(t, 2, "the name of the context, which is lab", "migrate", "apps", "--create-nodepool", "--override-guards=typo", kubeconfig)
 	exits(t, 2, "the cluster has apps", "migrate", "app", kubeconfig)
 	exits(t, 2, "--batch is a number of nodes", "migrate", "apps", "--batch=-1", kubeconfig)
 	if c.Writes("ada") != writes {

@@ -16,8 +16,8 @@ import (
 
 func newModeCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "mode [PRESET | KIND auto|ask]", Short: "Show or set what needs approval", Args: takes(0, 2),
-		ValidArgs: slices.Concat([]string{"guarded", "supervised", "auto", "ask"}, scopeKinds),
-		Long:      "Show or set what needs approval. PRESET is guarded, supervised or auto.\n" + kindsHelp,
+		ValidArgsFunction: completeMode,
+		Long:              "Show or set what needs approval. PRESET is guarded, supervised or auto.\n" + kindsHelp,
 		Example: `  joiner mode supervised
   joiner mode drift auto --pool batch
   joiner mode scale-up ask --under 2      # ask, but not for less than $2 an hour
@@ -47,12 +47,27 @@ func newModeCommand() *cobra.Command {
 		} else if settings != (view.Configure{}) {
 			intents = append(intents, settings)
 		}
-		if len(intents) == 0 {
+		if len(intents) == 0 && pool != "" {
+			return usagef("--pool goes with a mode, as in `joiner mode auto --pool %s`", pool)
+		} else if len(intents) == 0 {
 			return printModes(cmd, a)
+		}
+		for _, intent := range intents { // so that none is stored if a later one is wrong
+			if err := gate.Check(intent); err != nil {
+				return err
+			}
 		}
 		return a.run(cmd, intents...)
 	}
 	return cmd
+}
+
+func completeMode(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	offers := []string{"auto", "ask"}
+	if len(args) == 0 {
+		offers = slices.Concat(offers, []string{"guarded", "supervised"}, scopeKinds)
+	}
+	return offers, cobra.ShellCompDirectiveNoFileComp
 }
 
 func ifChanged[T any](cmd *cobra.Command, flag string, value *T) *T {
@@ -70,6 +85,8 @@ func modeIntents(args []string, pool string, rule apis.Rule) ([]view.Intent, err
 	switch {
 	case len(args) == 0 && !ruled:
 		return nil, nil
+	case len(args) == 1 && slices.Contains(scopeKinds, args[0]):
+		return nil, usagef("give the mode too, as in `joiner mode %s ask` or `auto`", args[0])
 	case len(args) == 1 && !ruled && pool == "" && args[0] != "ask":
 		return []view.Intent{view.SetPreset{Preset: args[0]}}, gate.CheckPreset(args[0])
 	case len(args) == 0 || ruled && args[len(args)-1] != "ask":

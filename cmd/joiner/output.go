@@ -26,7 +26,7 @@ type output struct {
 func addOutput(cmd *cobra.Command, further ...string) *output {
 	o := &output{formats: append([]string{"json", "yaml"}, further...)}
 	cmd.Flags().VarP(o, "output", "o", "print as "+strings.Join(o.formats, ", "))
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(o.formats, cobra.ShellCompDirectiveNoFileComp)))
+	completeFlag(cmd, "output", cobra.FixedCompletions(o.formats, cobra.ShellCompDirectiveNoFileComp))
 	return o
 }
 

@@ -39,6 +39,9 @@ failure: the exit status is 2 only for bad input.`,
 		if len(files.paths)+len(args) == 0 && !*live {
 			return usagef("name what to plan with -f PATH, -f - for standard input, or --live for the current cluster")
 		}
+		if cmd.Flags().Changed("context") && !*live {
+			return usagef("--context goes with --live; without it no cluster is read")
+		}
 		state := cluster.NewState()
 		if *live {
 			cfg, _, err := kube.config()

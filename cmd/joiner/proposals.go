@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -59,5 +58,5 @@ func findProposal(v *view.View, id string) (*view.Proposal, error) {
 	if i := slices.IndexFunc(v.History, func(e view.Event) bool { return e.ID == id && id != "" }); i >= 0 {
 		return v.History[i].Proposal, nil
 	}
-	return nil, fmt.Errorf("there is no proposal %q; `joiner proposals` lists them", id)
+	return nil, usagef("there is no proposal %q; `joiner proposals` lists them", id)
 }

@@ -43,7 +43,7 @@ func printChange(t *table, c *view.Change, full bool) {
 		t.row("  launch", fmt.Sprintf("%d in pool %s", l.Count, l.Pool), l.InstanceType, l.PricePerHour, l.CapacityType+" in "+l.Zone)
 	}
 	if c.CeilingPerHour.Exceeds(c.PricePerHour) {
-		t.line("  If sizes are sold out, the new nodes may cost up to %s.", c.CeilingPerHour)
+		t.line("  It may spend up to %s on new nodes, if sizes are sold out or later waves need more.", c.CeilingPerHour)
 	}
 	for _, m := range c.Moves {
 		to := m.To

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -25,15 +26,7 @@ With no cluster at hand, try: joiner demo`,
 		SilenceUsage:               true,
 		SilenceErrors:              true,
 		SuggestionsMinimumDistance: 2,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return nil
-			}
-			if like := cmd.SuggestionsFor(args[0]); len(like) > 0 {
-				return usagef("unknown command %q; did you mean %s?", args[0], like[0])
-			}
-			return usagef("unknown command %q; `%s --help` lists them", args[0], cmd.CommandPath())
-		},
+		Args:                       onlyCommands,
 	}
 	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl joiner"}
@@ -55,7 +48,39 @@ With no cluster at hand, try: joiner demo`,
 		newRemoveCommand("replace", "Replace nodes with new ones", apis.Replacement))
 	add("Set up", newDoctorCommand(), newInstallCommand(), newUninstallCommand(), newConvertCommand(), newMigrateCommand(), newEmulateCommand())
 	root.AddCommand(newVersionCommand())
+	tightenBuiltins(root)
 	return root
+}
+
+func onlyCommands(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	if like := cmd.SuggestionsFor(args[0]); len(like) > 0 {
+		return usagef("unknown command %q; did you mean %s?", args[0], like[0])
+	}
+	return usagef("unknown command %q; `%s --help` lists them", args[0], cmd.CommandPath())
+}
+
+// tightenBuiltins makes cobra's own commands refuse a wrong word, for which they would print help and succeed.
+func tightenBuiltins(root *cobra.Command) {
+	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, c := range root.Commands() {
+		switch c.Name() {
+		case "help":
+			c.Args = func(_ *cobra.Command, args []string) error {
+				topic, rest, err := root.Find(args)
+				return cmp.Or(err, onlyCommands(topic, rest))
+			}
+		case "completion":
+			c.Args, c.RunE = onlyCommands, func(*cobra.Command, []string) error { return usagef("name a shell: bash, fish, powershell or zsh") }
+			for _, shell := range c.Commands() {
+				shell.Args = takes(0, 0)
+			}
+		}
+	}
 }
 
 // release is set by the linker in a release build.

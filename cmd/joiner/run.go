@@ -79,7 +79,9 @@ Pass --lead to take over from a Karpenter that has been stopped.`}
 
 func serve(g *group, address string, handler http.Handler) error {
 	listener, err := net.Listen("tcp", address)
-	if err != nil {
+	if errors.As(err, new(*net.AddrError)) {
+		return usagef("%q is no address to serve at, such as :8080", address)
+	} else if err != nil {
 		return fmt.Errorf("cannot serve at %s: %w", address, err)
 	}
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}

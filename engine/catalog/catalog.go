@@ -4,6 +4,7 @@ package catalog
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -52,6 +53,23 @@ func (c *Catalog) Size(name string) *Size {
 		return c.Sizes[i]
 	}
 	return nil
+}
+
+// ReadPin takes a size in any case and without Standard_, and a zone by its number, as lists show them.
+func (c *Catalog) ReadPin(pin apis.Pin) (apis.Pin, error) {
+	if pin.Zone != "" && pin.Zone != aks.NoZone {
+		pin.Zone = c.ZoneLabel(pin.Zone)
+	}
+	if pin.InstanceType == "" {
+		return pin, nil
+	}
+	for _, s := range c.Sizes {
+		if strings.EqualFold(s.Name, pin.InstanceType) || strings.EqualFold(s.Name, "Standard_"+pin.InstanceType) {
+			pin.InstanceType = s.Name
+			return pin, nil
+		}
+	}
+	return pin, fmt.Errorf("%s has no size %s: joiner skus lists those that it has", c.Region, pin.InstanceType)
 }
 
 // OfferingOf returns what a node is, or is meant to become. Its price is 0 when unknown.

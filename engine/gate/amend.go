@@ -37,6 +37,9 @@ func CheckPreset(preset string) error {
 	return nil
 }
 
+// Check refuses an intent that no Supervision would take.
+func Check(intent view.Intent) error { return amend(&apis.SupervisionSpec{}, intent, &apis.LogEntry{}) }
+
 // amend applies an intent to spec, and says in entry what it did.
 func amend(spec *apis.SupervisionSpec, intent view.Intent, entry *apis.LogEntry) error {
 	switch in := intent.(type) {
@@ -98,6 +101,9 @@ func resume(spec *apis.SupervisionSpec, in view.Resume, entry *apis.LogEntry) er
 	before := len(spec.Pauses)
 	spec.Pauses = slices.DeleteFunc(spec.Pauses, func(p apis.Pause) bool { return within(p.Scope, in.Scope) })
 	entry.Action, entry.Reason = "resumed "+DescribeScope(in.Scope), in.Reason
+	if before == 0 {
+		entry.Action += ", though nothing was paused"
+	}
 	for _, p := range spec.Pauses {
 		if !overlaps(p, in.Scope) {
 			continue

@@ -62,6 +62,7 @@ func TestResumeSaysWhatStaysPaused(t *testing.T) {
 		resumed     apis.Scope
 		says, fails string
 	}{
+		{nil, drift, "resumed drift, though nothing was paused", ""},
 		{[]apis.Scope{consolidation}, empty, "", "consolidation is paused by ada"},
 		{[]apis.Scope{consolidation}, gpu, "", "consolidation is paused by ada"},
 		{[]apis.Scope{{}, gpu}, gpu, "", "everything is paused by ada"},

@@ -20,13 +20,14 @@ const maxCapacity = 5000
 // over zones. The nodes of remove do not count towards the pool's limits.
 func (p *Planner) Capacity(pool string, count int, pin apis.Pin, remove []*cluster.Node) (*Plan, error) {
 	pl := p.pool(pool)
+	pin, err := p.Catalog.ReadPin(pin)
 	switch {
 	case pl == nil:
 		return nil, fmt.Errorf("there is no NodePool %s", pool)
 	case count < 1 || count > maxCapacity:
 		return nil, fmt.Errorf("cannot add %d nodes to pool %s: ask for 1 to %d", count, pool, maxCapacity)
-	case pin.InstanceType != "" && p.Catalog.Size(pin.InstanceType) == nil:
-		return nil, fmt.Errorf("%s has no size %s: joiner skus lists those that it has", p.Catalog.Region, pin.InstanceType)
+	case err != nil:
+		return nil, err
 	}
 	removed := p.hostsOf(remove)
 	b := p.budgetWithout(removed)

@@ -34,7 +34,7 @@ func FindPod(snap *cluster.Snapshot, id string) (*cluster.Pod, error) {
 			return n.Pods[i], nil
 		}
 	}
-	return nil, fmt.Errorf("there is no pod %s, or it has finished", id)
+	return nil, gate.Invalid("there is no pod %s, or it has finished", id)
 }
 
 // Why explains one thing from the same data as v, with the detail that a row has no room for.
@@ -99,12 +99,16 @@ func whyNode(e *view.Explanation, planner *plan.Planner, v *view.View) error {
 		for _, event := range v.History {
 			if p := event.Proposal; p != nil && len(p.Remove) > 0 && (slices.Contains(p.Status.Removed, name) || slices.Contains(p.Status.Removed, "aks-"+name)) {
 				j := slices.IndexFunc(p.Remove, func(l apis.Leaving) bool { return strings.HasSuffix(l.Node, name) })
-				e.Answer = fmt.Sprintf("It went at %s: %s.", gate.Clock(event.At), cmp.Or(p.Remove[max(j, 0)].Why, p.Why, p.Summary))
+				why := cmp.Or(p.Remove[max(j, 0)].Why, p.Why, p.Summary)
+				if d := p.Decision; d != nil && d.Verdict == apis.Force {
+					why = fmt.Sprintf("%s forced it (%s)", d.By, cmp.Or(d.Reason, why))
+				}
+				e.Answer = fmt.Sprintf("It went at %s: %s.", gate.Clock(event.At), why)
 				e.Details = []string{fmt.Sprintf("%s %s, by %s", p.Kind, p.ID, p.Status.AllowedBy)}
 				return nil
 			}
 		}
-		return fmt.Errorf("there is no node or NodeClaim %s, and none in the history", name)
+		return gate.Invalid("there is no node or NodeClaim %s, and none in the history", name)
 	}
 	row := v.Nodes[i]
 	if n.Pool == "" {
@@ -136,7 +140,7 @@ func whyNode(e *view.Explanation, planner *plan.Planner, v *view.View) error {
 func whyPool(e *view.Explanation, v *view.View) error {
 	i := slices.IndexFunc(v.Pools, func(p view.Pool) bool { return p.Name == e.Subject.Name })
 	if i < 0 {
-		return fmt.Errorf("there is no NodePool %s", e.Subject.Name)
+		return gate.Invalid("there is no NodePool %s", e.Subject.Name)
 	}
 	pool := v.Pools[i]
 	if e.Answer = "It can launch nodes."; pool.Problem != "" {

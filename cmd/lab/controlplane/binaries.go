@@ -21,14 +21,14 @@ var Root = sync.OnceValues(func() (string, error) {
 })
 
 // Build compiles the main package in dir, which is relative to Root, into
-// Root's bin directory, and returns its path. A process builds each only once.
+// Root's bin/built, and returns its path. A process builds each only once.
 func Build(dir string) (string, error) {
 	build, _ := builds.LoadOrStore(dir, sync.OnceValues(func() (string, error) {
 		root, err := Root()
 		if err != nil {
 			return "", err
 		}
-		program := filepath.Join(root, "bin", filepath.Base(dir))
+		program := filepath.Join(root, "bin", "built", filepath.Base(dir))
 		_, err = output(filepath.Join(root, dir), "go", "build", "-o", program, ".")
 		return program, err
 	}))
