@@ -286,7 +286,7 @@ func TestAStaticPoolShedsItsSurplusDespiteTheBudget(t *testing.T) {
 	must(t, err)
 	f.pool.Spec.Replicas = new(int64(2))
 	_, err = f.simulate(apis.Empty, disrupt.Options{}, "idle", "light")
-	f.refused(err, disrupt.ErrInvalid, "replicas")
+	f.refused(err, forGood, "replicas")
 }
 
 func TestAPoolIsConsolidatedOneMoveAtATime(t *testing.T) {

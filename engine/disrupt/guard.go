@@ -82,7 +82,6 @@ func (w *warden) covering(p *cluster.Pod) []*cluster.PDB {
 
 func (w *warden) guards(n *cluster.Node) (out []guard) {
 	add := func(source guardSource, r *refusal, until time.Time) {
-		r.guarded = true
 		out = append(out, guard{*r, source, until})
 	}
 	// A shield is joiner's own mark, meant for Karpenter.

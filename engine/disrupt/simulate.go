@@ -35,6 +35,19 @@ func Simulate(in Input, kind apis.Kind, nodes []string, opts Options) (Action, e
 	return s.describe(kind, own, planned), nil
 }
 
+// Guarded is the part of Simulate that asks whether a guard keeps any of these nodes.
+func Guarded(in Input, kind apis.Kind, nodes []string) error {
+	s := newSurvey(in)
+	for _, name := range nodes {
+		if n := s.snap.Node(name); n != nil && !n.Deleting {
+			if r := s.guarded(n, kind); r != nil {
+				return r.of(n)
+			}
+		}
+	}
+	return nil
+}
+
 func (s *survey) simulate(kind apis.Kind, own []*cluster.Node, opts Options) (*plan.Plan, *refusal) {
 	// The action's own nodes may be tainted or Consuming already, and must not be counted twice.
 	for _, n := range own {
@@ -86,7 +99,7 @@ func (s *survey) simulate(kind apis.Kind, own []*cluster.Node, opts Options) (*p
 		return nil, homeless(planned.Unschedulable[0])
 	}
 	if !opts.Forced && len(planned.Launch) > 0 && len(theirs.Launch)+len(theirs.Unschedulable) > 0 {
-		return planned, s.contested(own, planned)
+		return planned, s.contested(own, planned, theirs)
 	}
 	return planned, nil
 }

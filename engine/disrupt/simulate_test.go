@@ -19,10 +19,13 @@ import (
 
 var forced = disrupt.Options{Forced: true}
 
-func (f *fixture) refused(err, want error, words ...string) {
+// Whether a refusal says that waiting will help.
+const forNow, forGood = true, false
+
+func (f *fixture) refused(err error, passing bool, words ...string) {
 	f.Helper()
-	if !errors.Is(err, want) {
-		f.Fatalf("got %v, want an error that is %q", err, want)
+	if err == nil || errors.Is(err, disrupt.ErrBlocked) != passing {
+		f.Fatalf("got %v, want a refusal that passes: %t", err, passing)
 	}
 	f.says(err.Error(), words...)
 }
@@ -38,7 +41,7 @@ func TestCase15EmptyNodeIsCheckedAgainAfterTainting(t *testing.T) {
 	f.run("idle", "web", 8, 100)
 	for _, opts := range []disrupt.Options{{}, {Ready: true}, forced} {
 		_, err = f.simulate(apis.Empty, opts, "idle")
-		f.refused(err, disrupt.ErrInvalid, "no longer empty", "8 pods")
+		f.refused(err, forGood, "no longer empty", "8 pods")
 	}
 }
 
@@ -65,8 +68,7 @@ func TestCase22TwoBudgetsOnOnePodBlockBeforehand(t *testing.T) {
 	snap := f.snapshot()
 	f.says(strings.Join(disrupt.Guards(snap, snap.Nodes[0], f.now), "\n"), words...)
 	_, err := f.simulate(apis.Consolidation, forced, "big")
-	f.refused(err, disrupt.ErrInvalid, words...)
-	f.refused(err, disrupt.ErrGuarded)
+	f.refused(err, forGood, words...)
 	a, err := f.simulate(apis.Consolidation, disrupt.Options{Forced: true, Override: true}, "big")
 	must(t, err)
 	f.says(strings.Join(a.Change.Risks, "\n"), words...)
@@ -114,7 +116,7 @@ func TestWaitingIsToldFromGivingUp(t *testing.T) {
 		return err
 	}
 	f.budget(karpv1.Budget{Nodes: "0"})
-	f.refused(simulate(disrupt.Options{}), disrupt.ErrBlocked, "budget")
+	f.refused(simulate(disrupt.Options{}), forNow, "budget")
 	must(t, simulate(forced))
 
 	f.budget(karpv1.Budget{Nodes: "1"})
@@ -124,12 +126,12 @@ func TestWaitingIsToldFromGivingUp(t *testing.T) {
 
 	b := f.pdb("web", "web", 0)
 	b.Status = policyv1.PodDisruptionBudgetStatus{ExpectedPods: 3, DesiredHealthy: 2, CurrentHealthy: 2}
-	f.refused(simulate(forced), disrupt.ErrBlocked, "shop/web")
+	f.refused(simulate(forced), forNow, "shop/web")
 	b.Status.DesiredHealthy = 3
-	f.refused(simulate(forced), disrupt.ErrInvalid, "shop/web")
+	f.refused(simulate(forced), forGood, "shop/web")
 
 	_, err := f.simulate(apis.Consolidation, forced, "nowhere")
-	f.refused(err, disrupt.ErrInvalid, "nowhere does not exist")
+	f.refused(err, forGood, "nowhere does not exist")
 }
 
 func TestRoomIsLeftForOtherPods(t *testing.T) {
@@ -145,7 +147,7 @@ func TestRoomIsLeftForOtherPods(t *testing.T) {
 		f.node("leaving", d4).taint()
 		f.run(from, "other", 1, 3000)
 		_, err = f.simulate(apis.Consolidation, disrupt.Options{Ready: true}, "a")
-		f.refused(err, disrupt.ErrBlocked, "also needed")
+		f.refused(err, forNow, "also needed")
 		a, err := f.simulate(apis.Consolidation, forced, "a")
 		must(t, err)
 		equal(t, "pods", a.Change.Pods, 1)
@@ -159,7 +161,7 @@ func TestReadyWaitsForAStartingNode(t *testing.T) {
 	f.run("old", "web", 1, 3000)
 	delete(f.node("new", d4).Labels, karpv1.NodeInitializedLabelKey)
 	_, err := f.simulate(apis.Consolidation, disrupt.Options{Ready: true}, "old")
-	f.refused(err, disrupt.ErrBlocked, "shop/web-1")
+	f.refused(err, forNow, "shop/web-1")
 }
 
 func TestMigrationTakesOnlyUnmanagedNodes(t *testing.T) {
@@ -167,14 +169,14 @@ func TestMigrationTakesOnlyUnmanagedNodes(t *testing.T) {
 	n := f.node("agent", d8)
 	f.run("agent", "web", 1, 3000)
 	_, err := f.simulate(apis.Migration, forced, "agent")
-	f.refused(err, disrupt.ErrInvalid, "manages it already")
+	f.refused(err, forGood, "manages it already")
 	n.claim = nil
 	delete(n.Labels, karpv1.NodePoolLabelKey)
 	a, err := f.simulate(apis.Migration, forced, "agent")
 	must(t, err)
 	equal(t, "new size", a.Plan.Launch[0].InstanceType, d4)
 	_, err = f.simulate(apis.Consolidation, forced, "agent")
-	f.refused(err, disrupt.ErrInvalid, "migrate")
+	f.refused(err, forGood, "migrate")
 	if r := f.find(); len(r.Actions)+len(r.Kept) > 0 {
 		t.Errorf("a pass touched an unmanaged node: %v %v", summaries(r), r.Kept)
 	}
@@ -253,7 +255,7 @@ func TestAMoveWaitsOnlyForPodsThatWouldFillItsReplacement(t *testing.T) {
 			f.run("old", "web", 1, 3000, inZone("westus2-1"))
 			f.run("", "picky", 1, c.milliCPU, c.rule)
 			if _, err := f.simulate(apis.Consolidation, disrupt.Options{}, "old"); c.waits {
-				f.refused(err, disrupt.ErrBlocked, "shop/picky-2")
+				f.refused(err, forNow, "shop/picky-2")
 			} else {
 				must(t, err)
 			}

@@ -93,20 +93,14 @@ type Options struct {
 	Ready bool
 }
 
-// Every error of Simulate is either ErrBlocked or ErrInvalid.
-var (
-	// ErrBlocked means wait and try again: a budget, a timer or a PodDisruptionBudget will move.
-	ErrBlocked = errors.New("blocked for now")
-	// ErrInvalid means that the action no longer makes sense, or that waiting will not help it.
-	ErrInvalid = errors.New("no longer valid")
-	// ErrGuarded comes with either, when Options.Override would lift the refusal.
-	ErrGuarded = errors.New("guarded")
-)
+// ErrBlocked means wait and try again: a budget, a timer or a PodDisruptionBudget will move. After any
+// other error of Simulate the action no longer makes sense, or waiting will not help it.
+var ErrBlocked = errors.New("blocked for now")
 
 // refusal is why nodes cannot go, as a sentence for operators.
 type refusal struct {
-	text             string
-	passing, guarded bool
+	text    string
+	passing bool
 }
 
 func blocked(format string, args ...any) *refusal {
@@ -126,5 +120,5 @@ func (r refusal) of(n *cluster.Node) *refusal {
 func (r *refusal) Error() string { return r.text }
 
 func (r *refusal) Is(target error) bool {
-	return target == ErrBlocked && r.passing || target == ErrInvalid && !r.passing || target == ErrGuarded && r.guarded
+	return target == ErrBlocked && r.passing
 }

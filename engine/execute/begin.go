@@ -101,7 +101,7 @@ func (l *lane) cannotBegin(ctx context.Context, snap *cluster.Snapshot, p *apis.
 
 // askAgain takes back an approval that no longer covers the action.
 func (l *lane) askAgain(ctx context.Context, planner *plan.Planner, p *apis.Proposal, a *disrupt.Action, why string) error {
-	if p.Status.Started != nil || rollsOut(p.Spec.Kind) {
+	if p.Status.Started != nil || paced(p.Spec.Kind) {
 		// The next disruption pass proposes what is left, at today's price.
 		return l.finish(ctx, p, apis.Failed, "stopped: "+why)
 	}

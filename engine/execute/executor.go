@@ -237,7 +237,7 @@ func (l *lane) judge(snap *cluster.Snapshot, p *apis.Proposal, launch ...*plan.N
 			}
 		}
 	}
-	if last := lastFinished(snap, p.Spec.Key); last != nil && last.Status.Phase == apis.Failed && rollsOut(p.Spec.Kind) {
+	if last := lastFinished(snap, p.Spec.Key); last != nil && last.Status.Phase == apis.Failed && paced(p.Spec.Kind) {
 		if until := gate.Ended(last).Add(cautionFor); p.Spec.Kind == apis.Drift || policy.Now.Before(until) {
 			c.Caution = "waits for approval, as " + last.Name + " failed: " + last.Status.Message
 			if policy.Now.Before(until) {
@@ -278,10 +278,11 @@ func end(p *apis.Proposal, phase apis.Phase, message string) {
 	p.Status.Phase, p.Status.Message, p.Status.Wave, p.Status.Finished = phase, message, nil, new(metav1.Now())
 }
 
-// edit writes a proposal if nobody else has since it was read, and announces a new phase.
+// edit writes a proposal if nobody else has since it was read, and announces a new phase or a new question.
 func (x *executor) edit(ctx context.Context, p *apis.Proposal, change func(*apis.Proposal)) (*apis.Proposal, error) {
 	next, err := cluster.Edit(ctx, x.Watcher, p, change)
-	if err == nil && next.Status.Phase != p.Status.Phase {
+	asksAgain := next.Status.Phase == apis.Waiting && p.Spec.Decision != nil && next.Spec.Decision == nil
+	if err == nil && (next.Status.Phase != p.Status.Phase || asksAgain) {
 		x.announce(next)
 	}
 	return next, err

@@ -214,7 +214,7 @@ func quietUntil(snap *cluster.Snapshot, p *apis.Proposal) time.Time {
 
 func failures(snap *cluster.Snapshot, key string) (count int) {
 	for _, p := range snap.Proposals {
-		if p.Spec.Key == key && p.Status.Phase == apis.Failed {
+		if key != "" && p.Spec.Key == key && p.Status.Phase == apis.Failed { // forced ones have no key
 			count++
 		}
 	}
@@ -241,8 +241,8 @@ func Refusal(snap *cluster.Snapshot, a *disrupt.Action, now time.Time) (*apis.Pr
 
 func unstarted(p *apis.Proposal) bool { return p.Status.Started == nil && !p.Status.Phase.Finished() }
 
-// rollsOut reports whether a kind goes in waves that budgets pace.
-func rollsOut(kind apis.Kind) bool {
+// paced reports whether a kind goes in waves that disrupt.NextWave picks.
+func paced(kind apis.Kind) bool {
 	return kind == apis.Drift || kind == apis.Expiry || kind == apis.Repair
 }
 

@@ -102,7 +102,7 @@ func (l *lane) propose(ctx context.Context, snap *cluster.Snapshot, a *disrupt.A
 			return l.finish(ctx, p, apis.Withdrawn, "gave way to a proposal for further nodes, after: "+p.Status.Message)
 		case p.Spec.Key == a.Key && unstarted(p):
 			return l.revise(ctx, p, a)
-		case p.Spec.Key == a.Key && rollsOut(a.Kind):
+		case p.Spec.Key == a.Key && paced(a.Kind):
 			return nil // what it does not cover is proposed when it ends
 		}
 	}

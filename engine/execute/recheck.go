@@ -71,7 +71,7 @@ func nextStep(planner *plan.Planner, p *apis.Proposal) (disrupt.Action, error) {
 		return disrupt.Action{}, ErrNothingToDo
 	case len(free) == 0:
 		return disrupt.Action{}, notYet("another proposal is removing its nodes")
-	case rollsOut(p.Spec.Kind):
+	case paced(p.Spec.Kind):
 		wave, why, done := disrupt.NextWave(in, p.Spec.Kind, free, gate.Forced(p))
 		if done && why != "" {
 			return disrupt.Action{}, errors.New(why)
@@ -127,7 +127,7 @@ func nextScaleUp(planner *plan.Planner, p *apis.Proposal) (disrupt.Action, error
 
 // inWaves reports whether p's plan is a total that several waves spend.
 func inWaves(p *apis.Proposal) bool {
-	return rollsOut(p.Spec.Kind) || p.Spec.Request != nil && p.Spec.Request.Batch > 0
+	return paced(p.Spec.Kind) || p.Spec.Request != nil && p.Spec.Request.Batch > 0
 }
 
 // beyond says how a goes past what p shows, or is empty if it does not.

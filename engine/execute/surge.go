@@ -2,6 +2,7 @@ package execute
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/disrupt"
+	"github.com/joiner-aks/joiner/engine/plan"
 )
 
 // surgeTimeout bounds the wait for an extra replica to pull its image and pass its probes.
@@ -54,16 +57,31 @@ func (l *lane) surge(ctx context.Context, snap *cluster.Snapshot, p *apis.Propos
 			return err
 		}
 	}
-	if waiting == "" {
-		_, err := l.edit(ctx, p, func(p *apis.Proposal) { reach(p, apis.Draining, "draining") })
-		return err
-	}
 	deadline := l.deadline(since, surgeTimeout)
+	if waiting == "" {
+		return l.endSurge(ctx, snap, p, deadline.Add(guardPatience))
+	}
 	if !time.Now().Before(deadline) {
 		return l.rollBack(ctx, snap, p, apis.Failed, "no extra replica of "+waiting+" became ready in "+surgeTimeout.String())
 	}
 	l.wake(deadline)
 	return nil
+}
+
+// endSurge lets the drain begin, unless a guard has appeared since the last check.
+func (l *lane) endSurge(ctx context.Context, snap *cluster.Snapshot, p *apis.Proposal, deadline time.Time) error {
+	var guard error
+	if !options(p).Override {
+		guard = disrupt.Guarded(disrupt.Input{Planner: plan.New(snap, l.Catalog.Get(), time.Now())}, p.Spec.Kind, p.Status.Wave.Nodes)
+	}
+	if errors.Is(guard, disrupt.ErrBlocked) && time.Now().Before(deadline) {
+		l.wake(deadline)
+		return nil
+	} else if guard != nil {
+		return l.rollBack(ctx, snap, p, apis.Failed, "cancelled before any eviction: "+guard.Error())
+	}
+	_, err := l.edit(ctx, p, func(p *apis.Proposal) { reach(p, apis.Draining, "draining") })
+	return err
 }
 
 // lastBoughtFor is when the newest node was bought that holds a pod of the Deployment, or may take a pending one.
@@ -84,16 +102,16 @@ func replicaOf(s apis.Surge, pod *cluster.Pod) bool {
 }
 
 // unsurge takes an extra replica back as soon as the pods that it stood in for are evicted,
-// before a node can be bought for their successors; or, on a roll-back, at once.
-func (x *executor) unsurge(ctx context.Context, snap *cluster.Snapshot, p *apis.Proposal, all bool) error {
+// before a node can be bought for their successors; or, on a roll-back, at once. It returns those that stay.
+func (x *executor) unsurge(ctx context.Context, snap *cluster.Snapshot, p *apis.Proposal, all bool) (left []apis.Surge, _ error) {
 	for _, s := range p.Status.Wave.Surged {
-		if all || !runs(snap, s, true) {
-			if err := x.rescale(ctx, s, s.To, s.From); err != nil {
-				return err
-			}
+		if !all && runs(snap, s, true) {
+			left = append(left, s)
+		} else if err := x.rescale(ctx, s, s.To, s.From); err != nil {
+			return nil, err
 		}
 	}
-	return nil
+	return left, nil
 }
 
 // runs reports whether the Deployment has a pod on a leaving node, or a ready one on a staying node.

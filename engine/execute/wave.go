@@ -140,8 +140,12 @@ func readySince(p *apis.Proposal, joined []*cluster.Node) time.Time {
 // a pause, a rejection or a long interruption spares the claims that are not yet deleted, and the first
 // two also stop a node that joiner drains itself, in a migration.
 func (l *lane) drain(ctx context.Context, snap *cluster.Snapshot, p *apis.Proposal, ruling gate.Ruling) error {
-	if err := l.unsurge(ctx, snap, p, false); err != nil {
+	if left, err := l.unsurge(ctx, snap, p, false); err != nil {
 		return err
+	} else if len(left) < len(p.Status.Wave.Surged) { // or the owner's next scale-up would be taken back too
+		if p, err = l.edit(ctx, p, func(p *apis.Proposal) { p.Status.Wave.Surged = left }); err != nil {
+			return err
+		}
 	}
 	if ruling.Phase != apis.Running || time.Since(p.Status.Wave.Since.Time) > checkLasts && p.Spec.Kind != apis.Eviction {
 		begun := slices.DeleteFunc(slices.Clone(p.Status.Wave.Nodes), func(name string) bool {
@@ -249,7 +253,7 @@ func (x *executor) rollBack(ctx context.Context, snap *cluster.Snapshot, p *apis
 			return err
 		}
 	}
-	if err := x.unsurge(ctx, snap, p, true); err != nil {
+	if _, err := x.unsurge(ctx, snap, p, true); err != nil {
 		return err
 	}
 	_, err := x.edit(ctx, p, func(p *apis.Proposal) {

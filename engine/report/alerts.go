@@ -38,14 +38,19 @@ func alerts(in Input, v *view.View) []view.Alert {
 	for _, group := range []func(*view.View){a.connection, a.holds, a.abandoned, a.proposals, a.pods, a.rivals, a.nodes, a.unknownSizes, a.supply, a.pools} {
 		first := len(a.list)
 		group(v)
+		slices.SortStableFunc(a.list[first:], gravestFirst)
 		if more := len(a.list) - first - mostOfAKind; more > 0 {
 			a.list = a.list[:first+mostOfAKind]
 			a.add(a.list[len(a.list)-1].Severity, time.Time{}, view.Ref{}, "and %d more like these", more)
 		}
 	}
-	order := []view.Severity{view.Critical, view.Warning, view.Notice}
-	slices.SortStableFunc(a.list, func(x, y view.Alert) int { return slices.Index(order, x.Severity) - slices.Index(order, y.Severity) })
+	slices.SortStableFunc(a.list, gravestFirst)
 	return a.list
+}
+
+func gravestFirst(x, y view.Alert) int {
+	order := []view.Severity{view.Critical, view.Warning, view.Notice}
+	return slices.Index(order, x.Severity) - slices.Index(order, y.Severity)
 }
 
 func (a *alertList) connection(v *view.View) {
@@ -104,14 +109,23 @@ func (a *alertList) pods(v *view.View) {
 }
 
 func (a *alertList) nodes(v *view.View) {
-	var expiring []*view.Node
+	var expiring, overdue []*view.Node
 	for _, n := range v.Nodes {
 		if n.Fault {
 			a.add(view.Warning, time.Time{}, view.Ref{Type: view.NodeRef, Name: n.Name}, "%s is %s: %s", n.Name, n.Status, cmp.Or(n.Why, "its kubelet does not report Ready"))
 		}
-		if !n.Expires.IsZero() && n.Expires.Sub(v.At) < 24*time.Hour && n.Status == view.Ready {
+		switch {
+		case n.Expires.IsZero() || n.Status != view.Ready:
+		case v.At.After(n.Expires):
+			overdue = append(overdue, n)
+		case n.Expires.Sub(v.At) < 24*time.Hour:
 			expiring = append(expiring, n)
 		}
+	}
+	if len(overdue) > 0 {
+		n := overdue[0]
+		a.add(view.Warning, n.Expires, view.Ref{Type: view.NodeRef, Name: n.Name}, "%s past expireAfter, such as %s: %s",
+			words.Count(len(overdue), "node"), n.Name, cmp.Or(n.Why, "it has not been replaced"))
 	}
 	if len(expiring) > 0 {
 		first := slices.MinFunc(expiring, func(x, y *view.Node) int { return x.Expires.Compare(y.Expires) })

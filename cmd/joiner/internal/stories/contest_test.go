@@ -6,6 +6,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/cmd/internal/sample"
 	"github.com/joiner-aks/joiner/engine/apis"
@@ -40,4 +42,25 @@ func TestNoReplacementIsBoughtThatAWaitingPodWouldTake(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAFullPoolKeepsItsLimitAndSaysWhyANodeIsOverdue(t *testing.T) {
+	story(t, apis.Automatic, func(w *world) {
+		w.only(d4)
+		limit := func(cpu string) {
+			w.pool(func(s *karpv1.NodePoolSpec) {
+				s.Limits, s.Template.Spec.ExpireAfter = karpv1.Limits{corev1.ResourceCPU: resource.MustParse(cpu)}, karpv1.MustParseNillableDuration("1h")
+			})
+		}
+		limit("4")
+		w.running("web", "3", 1)
+		w.scale("web", 2)
+		w.throughout(2*time.Hour, "the limit holds", func(v *view.View) bool { return sizes(v) == d4 })
+		v := w.View()
+		if p := find(v, apis.Expiry, apis.Running); p == nil || !strings.Contains(p.Status.Message, "none of its own") || !alerted(v, "1 node past expireAfter") {
+			w.Fatal(describe(v))
+		}
+		limit("8")
+		w.happened("done", apis.Expiry)
+	})
 }

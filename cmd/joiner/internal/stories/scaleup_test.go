@@ -324,3 +324,20 @@ func TestARefusedClaimIsReportedAndNotRetriedAtOnce(t *testing.T) {
 		w.until("the pod runs", func(v *view.View) bool { return ready(v, "inflate") == 1 })
 	})
 }
+
+func TestAProposalThatAsksAgainIsAnnouncedAgain(t *testing.T) {
+	story(t, apis.Supervised, func(w *world) {
+		w.only(d4)
+		w.deploy("web", "3", "1Gi", 1)
+		p := w.waiting(apis.ScaleUp)
+		w.only(d8)
+		time.Sleep(time.Minute)
+		w.do(view.Approve{Shown: p})
+		time.Sleep(time.Minute)
+		w.log.Lock()
+		defer w.log.Unlock()
+		if got := strings.Count(w.log.String(), "phase=Waiting"); got != 2 {
+			w.Errorf("it was announced %d times, want 2", got)
+		}
+	})
+}

@@ -18,6 +18,7 @@ import (
 	"github.com/joiner-aks/joiner/engine"
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/catalog"
+	"github.com/joiner-aks/joiner/engine/companion"
 	"github.com/joiner-aks/joiner/engine/sim"
 	"github.com/joiner-aks/joiner/engine/view"
 )
@@ -178,5 +179,35 @@ func TestTakingOverFromAStoppedKarpenterReplacesNoNode(t *testing.T) {
 		w.throughout(time.Hour, "every node stays", func(v *view.View) bool { return len(v.Proposals) == 0 && count(v, view.Ready) == 3 })
 		w.scale("web", 0)
 		w.until("Karpenter's VMs go with their claims", func(*view.View) bool { return len(w.Azure.VMs()) == 0 })
+	})
+}
+
+func TestALeaderLiftsTheHoldsOnKarpenterOnceNothingIsPaused(t *testing.T) {
+	story(t, apis.Guarded, func(w *world) {
+		w.do(view.Suspend{})
+		w.must(companion.Apply(w.Context(), w.api, companion.LeaveAsked))
+		held := func(v *view.View) bool { return len(v.Banner.Holds) > 0 }
+		w.until("the hold shows", held)
+		w.throughout(time.Hour, "the hold stays", held)
+		w.do(view.Resume{})
+		w.until("the hold is lifted", func(v *view.View) bool { return !held(v) })
+	})
+}
+
+func TestManySmallAlertsBuryNoCriticalOne(t *testing.T) {
+	story(t, apis.Guarded, func(w *world) {
+		var blocks []apis.Block
+		until := metav1.NewTime(time.Now().Add(time.Hour))
+		for _, size := range w.Sandbox.Catalog.Sizes[:30] {
+			blocks = append(blocks, apis.Block{InstanceType: size.Name, Reason: "sold out", Until: until})
+		}
+		w.stop()
+		edit(w, &apis.Supervision{ObjectMeta: metav1.ObjectMeta{Name: apis.SupervisionName}}, func(s *apis.Supervision) {
+			s.Status.Blocks = append(blocks, apis.Block{Reason: "SubnetIsFull", Until: until})
+		})
+		w.start()
+		w.until("the full subnet is the first alert", func(v *view.View) bool {
+			return len(v.Alerts) > 0 && strings.Contains(v.Alerts[0].Text, "SubnetIsFull")
+		})
 	})
 }
