@@ -44,8 +44,8 @@ lab: ## Start a real control plane with an emulated Azure, until ctrl+c
 	@go build -C cmd/lab -o ../../bin/lab ./up
 	@cd cmd/lab && exec ../../bin/lab
 
-soak: ## Run the whole engine through days of simulated faults (SEEDS=n)
-	SEEDS=$(SEEDS) go test -count=1 -timeout 0 -run TestSoak ./cmd/joiner/internal/soak
+soak: ## Run the whole engine through days of simulated faults (SEEDS=n, or SEED=n to repeat one)
+	SEEDS=$(SEEDS) go test $(if $(SEED),-count=20 -failfast,-count=1) -timeout 0 -run TestSoak ./cmd/joiner/internal/soak
 
 bench: ## Compare plans with Karpenter's scheduler (ARGS=-help)
 	go run -C cmd/lab ./bench $(ARGS)

@@ -32,7 +32,7 @@ func TestSoak(t *testing.T) {
 			inWorld(t, seed, func(w *world) {
 				w.play()
 				if err := errors.Join(w.rest(), w.audit.verdict()); err != nil {
-					w.t.Errorf("SEED=%d repeats this, or needs a few tries if it is a race:\n%v\n\n%s", seed, err, w.timeline.excerpt())
+					w.t.Errorf("`make soak SEED=%d` repeats this:\n%v\n\n%s", seed, err, w.timeline.excerpt())
 				}
 				w.t.Log(w.audit.tally())
 			})
