@@ -6,8 +6,9 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/joiner-aks/joiner/engine/cluster"
 )
@@ -80,12 +81,12 @@ func (e *Engine) complete(ctx context.Context, snap *cluster.Snapshot, pod *clus
 	}
 	ctx, cancel := context.WithTimeout(ctx, e.cfg.BatchIdle)
 	defer cancel()
-	var found appsv1.DeploymentList
-	err := e.watcher.List(ctx, &found, client.InNamespace(pod.Namespace), client.MatchingFields{"metadata.name": pod.Owner.Name})
-	if err != nil || len(found.Items) == 0 || found.Items[0].Spec.Replicas == nil {
+	var scale autoscalingv1.Scale
+	owner := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Owner.Name}}
+	if e.watcher.SubResource("scale").Get(ctx, owner, &scale) != nil {
 		return false
 	}
-	missing := *found.Items[0].Spec.Replicas
+	missing := scale.Spec.Replicas
 	count := func(pods []*cluster.Pod) {
 		for _, p := range pods {
 			if p.Owner == pod.Owner && p.Namespace == pod.Namespace && p.Deleting.IsZero() {

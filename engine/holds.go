@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
@@ -61,6 +63,36 @@ func (e *Engine) keepHolds(ctx context.Context) {
 	}
 }
 
+// standBy puts ask mode in force before the Lease is won, since a command that holds it for hours would not.
+func (e *Engine) standBy(ctx context.Context) {
+	if e.cfg.Provider != nil || e.asking() != companion.HoldAsked || !e.underCommand() {
+		return
+	}
+	e.placedHolds.Store(true)
+	if err := companion.Apply(ctx, e.watcher, companion.HoldAsked); err != nil {
+		e.cfg.Log.Error("cannot hold Karpenter", "error", err)
+	}
+}
+
+func (e *Engine) underCommand() bool {
+	lease := e.watcher.State.Snapshot().Leases.In(apis.LeaseNamespace, apis.LeaseName)
+	return companion.Held(lease, time.Now()) && strings.HasSuffix(*lease.Spec.HolderIdentity, passing)
+}
+
+// retireHolds lifts the holds on a Karpenter that joiner has taken over from, once nothing is paused.
+func (e *Engine) retireHolds(ctx context.Context) {
+	held := func(pool *karpv1.NodePool) bool { return pool.Annotations[apis.HoldAnnotation] != "" }
+	due := func(snap *cluster.Snapshot) bool {
+		return slices.ContainsFunc(snap.Pools, held) && len(e.policy(snap).ActivePauses()) == 0
+	}
+	for e.await(ctx, "supervisions") == nil && e.until(ctx, due) == nil {
+		if err := companion.Release(ctx, e.watcher); err != nil && ctx.Err() == nil {
+			e.cfg.Log.Warn("cannot lift the holds on Karpenter", "error", err)
+		}
+		_ = timing.Sleep(ctx, time.Minute)
+	}
+}
+
 // leave lets Karpenter go as a console closes, unless another joiner is there to ask.
 // The watches have stopped by then, so it reads afresh.
 func (e *Engine) leave(ctx context.Context) {
@@ -102,7 +134,7 @@ func (e *Engine) HoldProblem() string {
 
 // settleHolds makes a change of the supervision reach Karpenter before the operator is told that it
 // has. The patches are safe to repeat, so this does not wait for the Lease, which a dead process may hold.
-func (e *Engine) settleHolds(ctx context.Context, resumed bool) error {
+func (e *Engine) settleHolds(ctx context.Context, resumedAll bool) error {
 	e.placedHolds.Store(true)
 	err := companion.Apply(ctx, e.watcher, e.asking())
 	if apierrors.IsForbidden(err) && e.resident(ctx) {
@@ -110,7 +142,7 @@ func (e *Engine) settleHolds(ctx context.Context, resumed bool) error {
 		for end := time.Now().Add(5 * time.Second); err != nil && time.Now().Before(end) && timing.Sleep(ctx, 250*time.Millisecond) == nil; {
 			err = companion.Apply(ctx, e.watcher, e.asking())
 		}
-	} else if resumed && e.asking() == companion.LeaveAsked && companion.Asked(e.watcher.State.Snapshot().Pools) && !e.resident(ctx) {
+	} else if resumedAll && e.asking() == companion.LeaveAsked && companion.Asked(e.watcher.State.Snapshot().Pools) && !e.resident(ctx) {
 		err = e.releaseAsked(ctx)
 	}
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/install"
 	"github.com/joiner-aks/joiner/engine/view"
 )
@@ -43,7 +44,8 @@ func (e *Engine) Submit(ctx context.Context, intent view.Intent) (message, id st
 	default:
 		message, id, err = e.supervise(ctx, intent)
 	}
-	if apierrors.IsForbidden(err) {
+	if denied, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsForbidden(denied) &&
+		denied.ErrStatus.Details != nil && denied.ErrStatus.Details.Group == apis.GroupVersion.Group {
 		err = fmt.Errorf("%w\nAsk a cluster administrator for the joiner-operator role", err)
 	}
 	if err != nil {

@@ -35,6 +35,7 @@ func (e *Engine) contend(ctx context.Context) {
 		identity += passing
 	}
 	for e.until(ctx, e.mayAct) == nil {
+		e.standBy(ctx)
 		if err := e.term(ctx, identity); err != nil {
 			e.cfg.Log.Error("cannot contend for the Lease", "error", err)
 		}
@@ -158,6 +159,7 @@ func (e *Engine) act(ctx context.Context) {
 	if e.cfg.Provider != nil {
 		e.recall(snap)
 		wg.Go(func() { e.share(ctx) })
+		wg.Go(func() { e.retireHolds(ctx) })
 		wg.Go(func() { e.explain(ctx, recorder) })
 		wg.Go(func() {
 			lifecycle.Run(ctx, lifecycle.Config{Watcher: e.watcher, Catalog: e.cfg.Catalog, Provider: e.cfg.Provider, Events: recorder, Log: e.cfg.Log,

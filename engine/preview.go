@@ -8,6 +8,7 @@ import (
 
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
+	"github.com/joiner-aks/joiner/engine/companion"
 	"github.com/joiner-aks/joiner/engine/disrupt"
 	"github.com/joiner-aks/joiner/engine/gate"
 	"github.com/joiner-aks/joiner/engine/view"
@@ -62,6 +63,8 @@ func (e *Engine) pauseWarnings(snap *cluster.Snapshot, in view.Suspend) (warning
 	}
 	if role, _ := e.role(snap); role == view.Observer {
 		return append(warnings, "No joiner leads and no Karpenter is seen here, so this pause binds only a joiner that starts later.")
+	} else if role == view.Standby && companion.Detect(snap, time.Now()).Alive {
+		return append(warnings, "A console started with --lead does not hold the Karpenter that runs here; `joiner pause` does.")
 	} else if role != view.Companion {
 		return warnings
 	}

@@ -131,8 +131,8 @@ func (e *Engine) amend(ctx context.Context, desk gate.Desk, intent view.Intent, 
 	if err != nil || role != view.Companion {
 		return message, err
 	}
-	_, resumed := intent.(view.Resume)
-	return message, e.settleHolds(ctx, resumed)
+	resume, resumed := intent.(view.Resume)
+	return message, e.settleHolds(ctx, resumed && resume.Scope == apis.Scope{})
 }
 
 func checkPool(snap *cluster.Snapshot, pool string) error {

@@ -1,5 +1,5 @@
 // Package install puts joiner's CRDs and admission policies in a cluster, and takes them out.
-// It never changes an object that joiner did not make.
+// It never changes a CRD, pool or class of Karpenter's that joiner did not make.
 package install
 
 import (
