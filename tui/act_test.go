@@ -116,6 +116,7 @@ func TestForceFollowsTheSelection(t *testing.T) {
 		up, down := c.view.Proposals[0], c.view.Proposals[1]
 		one := view.Request{Pool: "default", Count: 1}
 		one.KeepFor.Duration = 30 * time.Minute
+		c.change(func(v *view.View) { v.Pending[1].Stuck = false })
 		for _, step := range []struct {
 			keys string
 			want view.Intent

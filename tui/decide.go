@@ -57,6 +57,9 @@ func (m *model) targets(stops bool) ([]subject, string) {
 	case lister:
 		if len(s.state().marks) > 0 {
 			marked := s.marked()
+			if l := s.state(); len(marked) < len(l.marks) && (!l.filter.empty() || l.faults) {
+				return nil, "The filter hides some marked rows; lift it, or clear the marks with esc."
+			}
 			return marked, unless(len(marked) > 0, "The marked rows have gone; esc clears the marks.")
 		}
 		if l := s.state(); time.Since(l.lost) < reactionTime || stops && time.Since(l.passed) < reactionTime {
@@ -76,22 +79,16 @@ func (m *model) proposals(pass func(*view.Proposal) bool) (found []*view.Proposa
 		return nil, why
 	}
 	add := func(p *view.Proposal) {
-		if p != nil && pass(p) && !slices.Contains(found, p) {
+		if pass(p) && !slices.Contains(found, p) {
 			found = append(found, p)
 		}
 	}
 	for _, s := range targets {
-		if p := s.proposal; p != nil {
+		for _, p := range s.proposals(m.view) {
 			add(p)
 			why = fmt.Sprintf("Proposal %s is %s.", p.ID, strings.ToLower(string(p.Status.Phase)))
 			if p.Advice {
 				why = "This is advice, since no joiner leads here; f carries it out."
-			}
-			continue
-		}
-		for _, ref := range append(s.links(), s.ref) {
-			if p := openProposal(m.view, ref.Name); ref.Type == view.ProposalRef && p != nil && undecided(p) {
-				add(p)
 			}
 		}
 	}
@@ -110,6 +107,22 @@ func (m *model) proposals(pass func(*view.Proposal) bool) (found []*view.Proposa
 		return nil, fmt.Sprintf("%d proposals wait; select one in Proposals (3).", len(found))
 	}
 	return found, unless(len(found) == 1, "No proposal is waiting.")
+}
+
+// proposals returns those that a row is, or names. A key on that row means no other.
+func (s subject) proposals(v *view.View) (named []*view.Proposal) {
+	if s.proposal != nil {
+		return []*view.Proposal{s.proposal}
+	}
+	if e := s.event; e != nil && e.Proposal != nil {
+		return []*view.Proposal{cmp.Or(openProposal(v, e.ID), e.Proposal)}
+	}
+	for _, ref := range append(s.links(), s.ref) {
+		if p := openProposal(v, ref.Name); ref.Type == view.ProposalRef && p != nil {
+			named = append(named, p)
+		}
+	}
+	return named
 }
 
 func approvable(p *view.Proposal) bool { return undecided(p) && !p.Advice }

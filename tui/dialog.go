@@ -250,22 +250,22 @@ func (d *dialog) over(m *model, body []line, width int) []line {
 	if d.previewErr != nil {
 		content = append(content, prose("Cannot", bad, d.previewErr.Error(), inner)...)
 	}
-	// A long list of guards must not push what is decided out of sight.
-	first, others := d.preview.Guards, []string(nil)
-	if len(first) > 2 {
-		first, others = []string{first[0], "and " + strconv.Itoa(len(first)-1) + " more, listed below"}, first[1:]
-	}
-	guards := func(texts []string) {
-		for _, guard := range texts {
-			content = append(content, prose("Guard", bad|bold, guard, inner)...)
+	// Long lists must not push what a force does out of sight, so all but their first item follow it.
+	var rest []line
+	list := func(name string, s style, items []string) {
+		for i, item := range items {
+			if i > 0 && d.preview.Change != nil {
+				rest = append(rest, prose(name, s, item, inner)...)
+				continue
+			} else if len(items) > 1 && d.preview.Change != nil {
+				item += " (" + strconv.Itoa(len(items)-1) + " more below)"
+			}
+			content = append(content, prose(name, s, item, inner)...)
 		}
 	}
-	guards(first)
-	for _, warning := range d.preview.Warnings {
-		content = append(content, prose("Warning", warn|bold, warning, inner)...)
-	}
-	content = append(content, d.body(inner)...)
-	guards(others)
+	list("Guard", bad|bold, d.preview.Guards)
+	list("Warning", warn|bold, d.preview.Warnings)
+	content = slices.Concat(content, d.body(inner), rest)
 	if d.asking {
 		content = append(content, text(dim, "… Checking what this would do."))
 	}

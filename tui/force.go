@@ -23,12 +23,8 @@ func (m *model) force() tea.Cmd {
 		s, _ = resolve(m.view, s.ref)
 		targets = []subject{s}
 	}
-	serving := slices.ContainsFunc(s.links(), func(ref view.Ref) bool {
-		p := openProposal(m.view, ref.Name)
-		return p != nil && undecided(p)
-	})
 	switch {
-	case s.proposal != nil, s.pending != nil && serving:
+	case s.proposal != nil, s.pending != nil && slices.ContainsFunc(s.proposals(m.view), undecided):
 		shown, why := m.proposals(undecided)
 		if why != "" {
 			return m.say(warn, why)
@@ -36,6 +32,10 @@ func (m *model) force() tea.Cmd {
 		return m.act(m.forceProposals(shown))
 	case s.node != nil:
 		return m.act(m.forceNodes(targets))
+	case s.pending != nil && s.pending.Stuck:
+		return m.say(warn, "Forcing would get it no node: "+s.pending.Reason)
+	case len(targets) > 1 && s.pending == nil:
+		return m.say(warn, "f adds capacity for one row at a time; esc clears the marks.")
 	}
 	return m.act(m.forceCapacity(s))
 }
@@ -110,7 +110,9 @@ func (m *model) forceCapacity(s subject) *dialog {
 	size, capacityType := m.offeringFields(pin, nil)
 	if s.pool != nil || s.size != nil || m.view.Banner.Pending == 0 {
 		nodes.value = "1"
-		pool.cycle(1)
+		if pool.cycle(1); slices.Contains(pool.choices, "default") {
+			pool.value = "default"
+		}
 	} else {
 		keep.value = ""
 	}

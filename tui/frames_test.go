@@ -286,3 +286,51 @@ func TestPauseAndResumeTakeAKindOrRefuseIt(t *testing.T) {
 		c.did(view.Resume{Scope: drift})
 	})
 }
+
+func TestAKeyOnARowThatNamesAProposalMeansNoOther(t *testing.T) {
+	for _, row := range []string{"5 /x7k2p enter", "0 /patch enter"} {
+		story(t, func(c *console) {
+			c.change(func(v *view.View) { v.Proposals = v.Proposals[1:] })
+			c.keys(row + " a")
+			c.shows("Proposal d-90e3f is running")
+			c.keys("x")
+			c.shows("Stop d-90e3f")
+		})
+	}
+}
+
+func TestForceSaysWhyItCannotServeTheSelection(t *testing.T) {
+	for keys, says := range map[string]string{
+		"2 /train enter f":               "would get it no node: needs 400 CPU",
+		"9 space space f":                "one row at a time",
+		"5 g space space /m3n8c enter f": "hides some marked rows",
+	} {
+		story(t, func(c *console) {
+			c.keys(keys)
+			c.shows(says)
+			c.keys("y")
+			c.did()
+		})
+	}
+}
+
+func TestManyGuardsAndWarningsLeaveTheOutageInSight(t *testing.T) {
+	story(t, func(c *console) {
+		c.send(tea.WindowSizeMsg{Width: 80, Height: 24})
+		many := slices.Repeat([]string{"pod shop/web-1 has the annotation karpenter.sh/do-not-disrupt"}, 15)
+		c.engine.preview = view.Preview{Change: &c.view.Proposals[1].Change, Guards: many, Warnings: many}
+		c.keys("5 f")
+		c.shows("14 more below", "Outage")
+	})
+}
+
+func TestQuittingInATinyTerminalStillAsks(t *testing.T) {
+	story(t, func(c *console) {
+		c.change(func(v *view.View) { v.Banner.Leaving = "nothing will launch nodes" })
+		c.send(tea.WindowSizeMsg{Width: 50, Height: 24})
+		c.keys("q")
+		c.shows("to answer a question")
+		c.send(tea.WindowSizeMsg{Width: 80, Height: 24})
+		c.shows("nothing will launch nodes")
+	})
+}

@@ -231,8 +231,10 @@ func (m *model) press(key string) tea.Cmd {
 	switch {
 	case m.cramped():
 		// Nothing may be confirmed unseen.
-		if key == "q" || key == "ctrl+c" {
+		if key == "ctrl+c" {
 			return tea.Quit
+		} else if key == "q" && m.dialog == nil && m.prompt == nil {
+			return m.quit()
 		}
 		return nil
 	case key == "ctrl+c":
@@ -290,6 +292,9 @@ func (m *model) frame() []line {
 	if m.cramped() {
 		block := []line{textf(bold, "Terminal too small: %dx%d.", m.width, m.height),
 			textf(plain, "Enlarge it to %dx%d or more,", minWidth, minHeight), text(plain, "or press q to quit.")}
+		if m.dialog != nil || m.prompt != nil {
+			block[2] = text(warn, "to answer a question; ctrl+c quits without.")
+		}
 		return tall(block, m.height)
 	}
 	width := m.width - 2

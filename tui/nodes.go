@@ -8,10 +8,12 @@ import (
 	"github.com/joiner-aks/joiner/engine/view"
 )
 
+func faulty(n *view.Node) bool { return n.Fault || n.Status == view.NotReady }
+
 // look gives a node's state a sign, which needs no colour, and a colour.
 func look(n *view.Node) (string, style) {
 	switch {
-	case n.Fault || n.Status == view.NotReady:
+	case faulty(n):
 		return "✗", bad
 	case n.Status == view.Ready:
 		return "●", good
@@ -71,7 +73,7 @@ func nodeRows(title string) *table[*view.Node] {
 		id:     func(n *view.Node) string { return cmp.Or(n.Claim, n.Name) },
 		about:  aboutNode,
 		labels: func(n *view.Node) map[string]string { return n.Labels },
-		fault:  func(n *view.Node) bool { return n.Fault || n.Status == view.NotReady },
+		fault:  faulty,
 		words: func(n *view.Node) string {
 			return words(n.Name, n.Claim, poolOf(n), n.InstanceType, n.Zone, n.CapacityType, string(n.Status), unless(n.Drift == "", "drifted"))
 		},

@@ -21,8 +21,9 @@ func poolTable() *table[*view.Pool] {
 		title: "NodePools", empty: "No NodePools, so no node can be launched. `joiner doctor` says what to do.", resource: "nodepools", previewRows: 10,
 		rows: func(v *view.View) []row { return pointers(v.Pools) },
 		id:   name, about: aboutPool,
-		words: func(p row) string { return words(p.Name, p.Class, p.Problem) },
-		fault: func(p row) bool { return p.Problem != "" },
+		words:  func(p row) string { return words(p.Name, p.Class, p.Problem) },
+		labels: func(p row) map[string]string { return p.Labels },
+		fault:  func(p row) bool { return p.Problem != "" },
 		columns: []column[row]{
 			nameColumn("NAME", 14, name),
 			{title: "STATUS", key: "S", cell: poolStatus, compare: by(func(p row) string { return p.Problem })},

@@ -120,6 +120,7 @@ func ask(cmd *cobra.Command, question string) string {
 	case text := <-answer:
 		return text
 	case <-cmd.Context().Done():
+		fmt.Fprintln(cmd.ErrOrStderr())
 		return ""
 	}
 }

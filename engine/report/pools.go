@@ -21,7 +21,7 @@ import (
 func pools(in Input, rows []*view.Node) []view.Pool {
 	list := []view.Pool{}
 	for _, pool := range companion.Unheld(in.Snapshot).Pools {
-		p := view.Pool{Name: pool.Name, Problem: in.Survey.PoolProblems[pool.Name], Modes: map[view.Kind]string{}, Policy: policyOf(pool)}
+		p := view.Pool{Name: pool.Name, Labels: pool.Labels, Problem: in.Survey.PoolProblems[pool.Name], Modes: map[view.Kind]string{}, Policy: policyOf(pool)}
 		if ref := pool.Spec.Template.Spec.NodeClassRef; ref != nil {
 			p.Class = ref.Name
 		}

@@ -221,9 +221,10 @@ type Stage struct {
 
 // Pool is a NodePool.
 type Pool struct {
-	Name   string `json:"name"`
-	Class  string `json:"class"`
-	Weight int    `json:"weight,omitempty"`
+	Name   string            `json:"name"`
+	Class  string            `json:"class"`
+	Labels map[string]string `json:"labels,omitempty"`
+	Weight int               `json:"weight,omitempty"`
 	// Problem says why the pool or its class cannot launch, or is empty.
 	Problem     string `json:"problem,omitempty"`
 	Nodes       int    `json:"nodes"`
