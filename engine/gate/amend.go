@@ -98,20 +98,23 @@ func resume(spec *apis.SupervisionSpec, in view.Resume, entry *apis.LogEntry) er
 	if err := CheckKind(in.Scope.Kind); err != nil {
 		return err
 	}
-	before := len(spec.Pauses)
-	spec.Pauses = slices.DeleteFunc(spec.Pauses, func(p apis.Pause) bool { return within(p.Scope, in.Scope) })
 	entry.Action, entry.Reason = "resumed "+DescribeScope(in.Scope), in.Reason
+	before := len(spec.Pauses)
 	if before == 0 {
 		entry.Action += ", though nothing was paused"
+		return nil
 	}
+	spec.Pauses = slices.DeleteFunc(spec.Pauses, func(p apis.Pause) bool { return within(p.Scope, in.Scope) })
+	lifted := len(spec.Pauses) < before
 	for _, p := range spec.Pauses {
-		if !overlaps(p, in.Scope) {
-			continue
-		}
-		if within(in.Scope, p.Scope) || len(spec.Pauses) == before {
+		if overlaps(p, in.Scope) && !lifted {
 			return fmt.Errorf("%s, which is wider than %s: resume that, then pause what should stay paused", DescribePause(p), DescribeScope(in.Scope))
+		} else if overlaps(p, in.Scope) {
+			entry.Action += ", but " + DescribeScope(p.Scope) + " stays paused"
 		}
-		entry.Action += ", but " + DescribeScope(p.Scope) + " stays paused"
+	}
+	if !lifted {
+		return Invalid("no pause concerns %s, but %s", DescribeScope(in.Scope), DescribePause(spec.Pauses[0]))
 	}
 	return nil
 }
