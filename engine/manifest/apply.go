@@ -18,7 +18,7 @@ import (
 func (l *loader) addCustom(docs []*document) {
 	var pools []*karpv1.NodePool
 	classes, edited := map[string]bool{}, map[string]bool{}
-	for _, d := range l.upgrade(docs, l.live.Classes) {
+	for _, d := range l.upgrade(docs, l.live) {
 		if !l.mergeLive(d) {
 			continue
 		}
@@ -31,6 +31,9 @@ func (l *loader) addCustom(docs []*document) {
 				o.UID, o.CreationTimestamp, o.Status = old.UID, old.CreationTimestamp, old.Status
 				if !equality.Semantic.DeepEqual(old.Spec, o.Spec) {
 					o.Status.Conditions = nil
+				}
+				if (old.Spec.Replicas == nil) != (o.Spec.Replicas == nil) {
+					l.fail(d.errorf("spec.replicas: a pool cannot change between static and dynamic; make a new one"))
 				}
 			}
 			// Karpenter stamps a pool whenever it changes. A hash of another version is not ours to redo.
@@ -87,6 +90,9 @@ func (l *loader) mergeLive(d *document) bool {
 		patch, err = jsonmergepatch.CreateThreeWayJSONMergePatch([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), d.data, current)
 	}
 	if err == nil {
+		stored := *d
+		stored.data, d.merged = current, true
+		_, d.inherited = new(report).admit(&stored)
 		d.data, err = jsonpatch.MergePatch(current, patch)
 	}
 	if err != nil {

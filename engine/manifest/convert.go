@@ -13,6 +13,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/joiner-aks/joiner/engine/apis/aks"
+	"github.com/joiner-aks/joiner/engine/cluster"
 )
 
 // Convert returns every object of the input, with Karpenter's older APIs and the settings of
@@ -35,7 +36,7 @@ func Convert(in Input) (objects []unstructured.Unstructured, notes []string, err
 	if len(docs) == 0 && len(r.errs) == 0 {
 		r.fail(errors.New("the input holds nothing to convert"))
 	}
-	for _, d := range r.upgrade(docs, nil) {
+	for _, d := range r.upgrade(docs, &cluster.Snapshot{}) {
 		k, ours := kinds[d.Kind]
 		var shape any = new(tree)
 		if ours && k.stage != custom {

@@ -39,12 +39,30 @@ var schemas = sync.OnceValue(func() map[string]*apiextensionsv1.JSONSchemaProps 
 	return byKind
 })
 
-// accept does what an API server does with a custom object of today's version: it decodes,
-// defaults and validates. It returns nil if the object is refused.
+// accept does what an API server does with a custom object of today's version. It returns nil if the object is refused.
 func (r *report) accept(d *document) client.Object {
+	obj, problems := r.admit(d)
+	for _, problem := range problems {
+		// A dump's own server, which may be newer, has accepted it; but not what was edited since.
+		accepted := d.dumped() && !d.merged || slices.Contains(d.inherited, problem)
+		if isTemplate(problem) {
+			problem += ": " + unrendered
+		}
+		if accepted {
+			r.note(d, "%s", problem)
+		} else {
+			r.fail(d.errorf("%s", problem))
+			obj = nil
+		}
+	}
+	return obj
+}
+
+// admit decodes, defaults and validates.
+func (r *report) admit(d *document) (_ client.Object, problems []string) {
 	k, schema := kinds[d.Kind], schemas()[d.Kind]
 	if !r.decode(d, k.new()) {
-		return nil
+		return nil, nil
 	}
 	fields := d.tree()
 	if fields["spec"] == nil {
@@ -54,13 +72,12 @@ func (r *report) accept(d *document) client.Object {
 	obj, defaulted := k.new(), *d
 	defaulted.setTree(fields)
 	if !r.decodeNamed(&defaulted, obj) {
-		return nil
+		return nil, nil
 	}
 	if d.Kind == "NodeClaim" { // written by controllers, and abridged by people
-		return obj
+		return obj, nil
 	}
 	delete(fields, "status")
-	var problems []string
 	for _, v := range crdschema.Violations(fields, schema, nil) {
 		problems = append(problems, v.Error())
 	}
@@ -68,20 +85,7 @@ func (r *report) accept(d *document) client.Object {
 	if len(problems) == 0 {
 		problems = ruleProblems(obj)
 	}
-	for _, problem := range problems {
-		if isTemplate(problem) {
-			problem += ": " + unrendered
-		}
-		if d.dumped() { // its own server, which may be newer, has accepted it
-			r.note(d, "%s", problem)
-		} else {
-			r.fail(d.errorf("%s", problem))
-		}
-	}
-	if len(problems) > 0 && !d.dumped() {
-		return nil
-	}
-	return obj
+	return obj, problems
 }
 
 // ruleProblems checks what the CRDs write in CEL, and what Karpenter checks once it runs.

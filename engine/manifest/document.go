@@ -37,6 +37,9 @@ type document struct {
 	// line is 0 in a JSON file.
 	line int
 	data jsontext.Value
+	// merged is true once it lies over the cluster's copy. inherited is what was wrong with that already.
+	merged    bool
+	inherited []string
 }
 
 // dumped reports whether an API server wrote the object, which is then defaulted and admitted.

@@ -304,3 +304,24 @@ func TestAScheduleBesideTheBudgetsIsRefused(t *testing.T) {
 	wantError(t, object(karpenterV1beta1, "NodePool", "night", `spec: {disruption: {budgets: [{nodes: "0"}], schedule: "@hourly", duration: 5m}}`),
 		"NodePool night", "spec.disruption.schedule; it belongs inside an item of spec.disruption.budgets", "spec.disruption.duration; it belongs")
 }
+
+func TestAnEditOfALivePoolIsJudgedAsItsServerWould(t *testing.T) {
+	livePool := func(disruption string) string {
+		return object(karpenterV1, "NodePool", "default, uid: p", "spec: {disruption: {consolidateAfter: Never, "+disruption+"}, "+strings.Replace(poolSpec, "name: default", "name: own", 1)+"}")
+	}
+	for edit, want := range map[string]string{
+		pool("disruption: {budgets: [{nodes: 5%}]}"):                         "",
+		livePool("consolidationPolicy: Clairvoyant, budgets: [{nodes: 5%}]"): "",
+		livePool("budgets: [{nodes: 150%}]"):                                 "150%",
+		pool("replicas: 3"):                                                  "between static and dynamic",
+	} {
+		state := cluster.NewState()
+		loadOver(t, state, livePool("consolidationPolicy: Clairvoyant"))
+		if _, err := Load(stdin(edit), state); want != "" {
+			wantText(t, fmt.Sprint(err), want)
+		} else if spec := state.Snapshot().Pools[0].Spec; err != nil || spec.Disruption.ConsolidateAfter.Duration != nil ||
+			spec.Template.Spec.NodeClassRef.Name != "own" || spec.Disruption.Budgets[0].Nodes != "5%" {
+			t.Errorf("%s gives %+v, %v", edit, spec, err)
+		}
+	}
+}

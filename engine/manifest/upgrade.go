@@ -17,9 +17,9 @@ import (
 
 // upgrade rewrites pools, claims and node classes as today's versions, in place. It returns
 // docs without those that it refused, and with the node classes that it had to make.
-func (r *report) upgrade(docs []*document, live cluster.Objects[*aks.AKSNodeClass]) (out []*document) {
+func (r *report) upgrade(docs []*document, live *cluster.Snapshot) (out []*document) {
 	classes := map[string]*document{}
-	for _, class := range live {
+	for _, class := range live.Classes {
 		data, _ := json.Marshal(class) // it was read from JSON
 		classes[class.Name] = &document{data: data}
 	}
@@ -49,7 +49,9 @@ func (r *report) upgrade(docs []*document, live cluster.Objects[*aks.AKSNodeClas
 			} else if d.APIVersion == karpenterV1beta1 {
 				kubelet = r.fromV1beta1(d, pool)
 			}
-			r.completePool(d, pool)
+			if d.APIVersion != karpenterV1 || live.Pools.Get(d.Metadata.Name) == nil { // or else the cluster's copy has the rest
+				r.completePool(d, pool)
+			}
 			if len(kubelet) > 0 {
 				out = append(out, r.classFor(d, pool, kubelet, classes))
 			}
