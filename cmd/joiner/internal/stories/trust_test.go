@@ -198,7 +198,7 @@ func TestManySmallAlertsBuryNoCriticalOne(t *testing.T) {
 	story(t, apis.Guarded, func(w *world) {
 		var blocks []apis.Block
 		until := metav1.NewTime(time.Now().Add(time.Hour))
-		for _, size := range w.Sandbox.Catalog.Sizes[:30] {
+		for _, size := range w.Catalog.Sizes[:30] {
 			blocks = append(blocks, apis.Block{InstanceType: size.Name, Reason: "sold out", Until: until})
 		}
 		w.stop()
