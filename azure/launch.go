@@ -35,7 +35,8 @@ type launch struct {
 func (p *Provider) Launch(ctx context.Context, req cloud.Request) (cloud.Instance, error) {
 	req.Offering.PricePerHour = 0
 	if m, err := p.adopt(ctx, req); err == nil {
-		return m.Instance, p.Retag(ctx, req.Claim, req.Class) // the class may have changed since
+		m.Adopted = true
+		return m.Instance, nil
 	} else if !errors.Is(err, cloud.ErrNotFound) {
 		return cloud.Instance{}, err
 	}

@@ -246,14 +246,3 @@ func TestTagsArePatchedInPlaceAndOnlyWhenTheyDiffer(t *testing.T) {
 		}
 	})
 }
-
-func TestAnAdoptedVMGetsTheTagsThatItsClassHasNow(t *testing.T) {
-	connected(t, func(w *world) {
-		for _, team := range []string{"old", "new"} {
-			_, err := w.p.Launch(w.ctx, w.request("a", onDemand(d4), aks.Spec{Tags: map[string]string{"team": team}}))
-			if w.must(err); w.vm("a").Tags["team"] != team {
-				w.Errorf("tags are %v, want team %s", w.vm("a").Tags, team)
-			}
-		}
-	})
-}

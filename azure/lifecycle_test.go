@@ -262,3 +262,17 @@ func TestTheBootstrapTokenAppearsInNoLogEventOrObject(t *testing.T) {
 		}
 	})
 }
+
+func TestAnAdoptedVMGetsTheTagsThatItsClassHasNow(t *testing.T) {
+	leading(t, func(w *led) {
+		w.connect()
+		_, err := w.p.Launch(w.ctx, w.request("a", onDemand(d4), aks.Spec{Tags: map[string]string{"team": "old"}}))
+		w.must(err)
+		w.cluster.Add(claimFor("a", onDemand(d4)))
+		w.restart()
+		w.wait(time.Hour)
+		if w.wantInService(1); w.vm("a").Tags["team"] != "" {
+			w.Errorf("its tags are still %v", w.vm("a").Tags)
+		}
+	})
+}

@@ -20,7 +20,7 @@ type Provider interface {
 	// condition, not an error. It is cheap to call often.
 	Resolve(ctx context.Context, class *aks.AKSNodeClass) (aks.Status, error)
 	// Launch creates the claim's VM and waits until the cloud has it running. If the VM
-	// exists it is adopted and retagged, whatever its offering. After an *Error of class Unavailable
+	// exists it is adopted, whatever its offering. After an *Error of class Unavailable
 	// no VM is left, so another offering can be tried.
 	Launch(ctx context.Context, req Request) (Instance, error)
 	// Finish completes a launched VM and waits for its bootstrap to report.
@@ -56,6 +56,8 @@ type Instance struct {
 	Created  time.Time
 	// Own is true if joiner made it. Only those are collected when their claim is gone.
 	Own bool
+	// Adopted is true if Launch found it there. Its class may have had other tags then.
+	Adopted bool
 	// Remnant is true if there is no VM, only something such as a network interface.
 	Remnant bool
 }

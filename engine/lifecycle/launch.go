@@ -112,7 +112,11 @@ func (c *controller) recordLaunch(ctx context.Context, claim *karpv1.NodeClaim, 
 	cat := c.Catalog.Get()
 	claim, err := amend(ctx, c.Watcher, claim, func(claim *karpv1.NodeClaim) {
 		claim.Labels = nodeLabels(cat, claim, class, instance.Offering)
-		markTags(claim, tagsDigest(class))
+		digest := tagsDigest(class)
+		if instance.Adopted {
+			digest = "unknown"
+		}
+		markTags(claim, digest)
 	})
 	if err != nil {
 		return err

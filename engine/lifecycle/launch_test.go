@@ -239,6 +239,13 @@ func TestANodeThatNeverInitializesStaysWhileItRunsPodsAndCountsAgainstItsSize(t 
 		w.create(web)
 		launch("a")
 		w.pass(3 * initializationTimeout)
+		for _, ready := range []corev1.ConditionStatus{corev1.ConditionFalse, corev1.ConditionTrue} {
+			_, err := cluster.EditStatus(w.ctx, w.api, w.node("a").Object, func(n *corev1.Node) {
+				n.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready}}
+			})
+			w.must(err)
+			w.pass(5 * time.Second)
+		}
 		w.check(len(w.node("a").Movable()) == 2 && !w.node("a").Deleting, "its pods were evicted unasked")
 		w.must(w.api.Get(w.ctx, client.ObjectKeyFromObject(web), web))
 		edit(w, web, func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) })

@@ -129,7 +129,7 @@ func (c *controller) initialize(ctx context.Context, snap *cluster.Snapshot, n *
 		return 0, c.recordInitialized(ctx, n)
 	case wait > 0 || n.Object.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true":
 		return max(wait, 0), c.waiting(ctx, n.Claim, karpv1.ConditionTypeInitialized, reason, message)
-	case n.Ready && len(n.Movable()) > 0: // evicting pods that run is for an operator to decide
+	case slices.ContainsFunc(n.Movable(), func(p *cluster.Pod) bool { return p.Deleting.IsZero() }): // evicting is for an operator to decide
 		return collectEvery, c.waiting(ctx, n.Claim, karpv1.ConditionTypeInitialized, reason, message)
 	}
 	cause := fmt.Sprintf("its node did not initialize within %.0f minutes: %s", initializationTimeout.Minutes(), message)
