@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/yaml"
 
 	"github.com/joiner-aks/joiner/engine/apis"
 	"github.com/joiner-aks/joiner/engine/cluster"
@@ -89,7 +88,7 @@ func (e *Engine) YAML(ctx context.Context, ref view.Ref) (string, error) {
 		return "", err
 	}
 	obj.SetManagedFields(nil)
-	data, err := yaml.Marshal(obj.Object)
+	data, err := view.YAML(obj.Object)
 	return string(data), err
 }
 

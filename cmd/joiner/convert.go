@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
 	"github.com/joiner-aks/joiner/engine/manifest"
 	"github.com/joiner-aks/joiner/engine/view"
@@ -63,7 +62,7 @@ changed meaning or was dropped to standard error. No file is changed.`,
 		}
 		documents := make([][]byte, len(objects))
 		for i, obj := range objects {
-			if documents[i], err = yaml.Marshal(obj.Object); err != nil {
+			if documents[i], err = view.YAML(obj.Object); err != nil {
 				return err
 			}
 		}

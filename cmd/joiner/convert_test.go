@@ -59,3 +59,19 @@ func TestConvertPrintsNothingOfBadInput(t *testing.T) {
 		t.Errorf("status %d:\n%s", status, stdout)
 	}
 }
+
+func TestOddCharactersSurviveEncodingAndDriveNoTerminal(t *testing.T) {
+	const escaped = `a\u009b31mb\u0085c\u202ed`
+	input := `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"text": "` + escaped + `"}}`
+	asYAML, stderr, _ := offline(input, "convert", "-f", "-")
+	if asJSON, _, _ := offline(asYAML, "convert", "-f", "-", "-o", "json"); !strings.Contains(asJSON, escaped) {
+		t.Errorf("through YAML and back it is %s%s", asJSON, stderr)
+	}
+	pod := `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": {"containers": [{"name": "c"}],
+		"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "` + escaped + `"}}]}}`
+	for _, format := range []string{"json", "yaml"} {
+		if out, stderr, status := offline(pod, "plan", "-f", "-", "-o", format); status != 0 || !strings.Contains(out, "31mb") || strings.ContainsAny(out, "\u009b\u0085\u202e") {
+			t.Errorf("as %s: %q%s", format, out, stderr)
+		}
+	}
+}

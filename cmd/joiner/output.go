@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
-	"sigs.k8s.io/yaml"
 
 	"github.com/joiner-aks/joiner/engine/view"
 )
@@ -45,13 +43,15 @@ func (o *output) Set(format string) error {
 func (o *output) print(w io.Writer, value any, forPeople func(*table)) error {
 	switch o.format {
 	case "json":
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(value)
-	case "yaml":
-		data, err := yaml.Marshal(value)
+		data, err := view.JSON(value)
 		if err == nil {
 			_, err = w.Write(data)
+		}
+		return err
+	case "yaml":
+		data, err := view.YAML(value)
+		if err == nil {
+			_, err = io.WriteString(w, view.CleanLines(string(data)))
 		}
 		return err
 	}
