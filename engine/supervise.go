@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -120,6 +121,10 @@ func (e *Engine) amend(ctx context.Context, desk gate.Desk, intent view.Intent, 
 		scope = in.Scope
 	case view.SetMode:
 		scope = in.Scope
+	case view.Resume: // a pause may outlive its pool
+		if !slices.ContainsFunc(snap.Settings().Pauses, func(p apis.Pause) bool { return p.Pool == in.Scope.Pool }) {
+			scope.Pool = in.Scope.Pool
+		}
 	}
 	if err := checkPool(snap, scope.Pool); err != nil {
 		return "", err

@@ -108,7 +108,7 @@ func commands() []command {
 	return []command{
 		{[]string{"ctx", "context", "contexts"}, "[NAME]", "List the contexts, or switch to one", (*model).contexts},
 		{[]string{"pause"}, "[KIND]", "Pause, even while something else is paused", (*model).pause},
-		{[]string{"resume"}, "[KIND]", "Lift pauses, and holds that a crash left behind", (*model).resume},
+		{[]string{"resume"}, "[KIND]", "Lift pauses; for everything, also holds that a crash left", (*model).resume},
 		{[]string{"inflate"}, "N", "Set the replicas of the inflate Deployment", func(m *model, arg string) tea.Cmd {
 			n, err := strconv.Atoi(arg)
 			if err != nil || n < 0 || n > view.MostInflated {

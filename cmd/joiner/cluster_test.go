@@ -55,7 +55,7 @@ func TestEachFirstObstacleNamesTheNextStep(t *testing.T) {
 	exits(t, 1, "joiner demo", "--kubeconfig", filepath.Join(t.TempDir(), "none"))
 
 	c, server, kubeconfig := serveCluster(t)
-	exits(t, 1, "kubectl config get-contexts", "status", kubeconfig, "--context=nope")
+	exits(t, 2, "kubectl config get-contexts", "status", kubeconfig, "--context=nope")
 	exits(t, 0, "lab\n", "__complete", "status", kubeconfig, "--context", "")
 	for says, current := range map[string]string{"no current context": "", "context lab names no cluster": "lab"} {
 		path := filepath.Join(t.TempDir(), "kubeconfig")
@@ -115,6 +115,7 @@ func TestInstallSuperviseAndUninstall(t *testing.T) {
 	exits(t, 0, "kept", "install", "--default-pools", kubeconfig)
 
 	exits(t, 2, "the cluster has default, system-surge", "pause", "--pool", "gpu", kubeconfig)
+	exits(t, 2, "the cluster has default, system-surge", "resume", "--pool", "gpu", kubeconfig)
 	exits(t, 0, "paused everything until", "pause", "--for", "30m", "--reason", "red \x1b[31malert", kubeconfig)
 	exits(t, 1, "wider than drift", "resume", "drift", kubeconfig)
 	exits(t, 0, "red \ufffd[31malert", "status", kubeconfig)

@@ -51,6 +51,8 @@ func (k kubeFlags) config() (*rest.Config, string, error) {
 	}
 	cfg, err := loader.ClientConfig()
 	switch name := cmp.Or(k.CurrentContext, raw.CurrentContext); {
+	case err != nil && k.CurrentContext != "" && raw.Contexts[name] == nil:
+		return nil, "", usagef("the kubeconfig has no context %q\nList its contexts with `kubectl config get-contexts`", name)
 	case !clientcmd.IsEmptyConfig(err):
 	case len(raw.Contexts) == 0:
 		return nil, "", errors.New("no kubeconfig found\nRun `az aks get-credentials`, pass --kubeconfig, or try `joiner demo`, which needs no cluster")

@@ -31,7 +31,7 @@ func newPauseCommand() *cobra.Command {
 
 func newResumeCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "resume [KIND]", Short: "Lift pauses, and holds that a crash left behind", Args: takes(0, 1), ValidArgs: scopeKinds,
-		Long: "Lift every pause, or those of one kind or pool, and any hold on Karpenter that no joiner attends to.\n" + kindsHelp}
+		Long: "Lift the pauses of one kind or pool; or every pause, and any hold on Karpenter that no joiner attends to.\n" + kindsHelp}
 	a := addAction(cmd)
 	var pool string
 	a.addPoolFlag(cmd, &pool, "only this NodePool")

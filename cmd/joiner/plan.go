@@ -20,8 +20,9 @@ func newPlanCommand() *cobra.Command {
 		Long: `Show which nodes would be launched and removed, why, and at what price. Nothing is written.
 
 The input is NodePools and workloads, or a dump of a cluster, as YAML or JSON. With --live it is
-laid over the current cluster, as kubectl apply would. Pods that get no node are a result, not a
-failure: the exit status is 2 only for bad input.`,
+laid over the current cluster: pools and node classes are merged as kubectl apply would, and other
+objects replace their namesakes. Pods that get no node are a result, not a failure: the exit status
+is 2 only for bad input.`,
 		Example: `  joiner plan -f examples/basic.yaml
   helm template shop ./chart | joiner plan -f pools.yaml -f -
   joiner plan --live -f edited-pool.yaml`,
@@ -39,8 +40,10 @@ failure: the exit status is 2 only for bad input.`,
 		if len(files.paths)+len(args) == 0 && !*live {
 			return usagef("name what to plan with -f PATH, -f - for standard input, or --live for the current cluster")
 		}
-		if cmd.Flags().Changed("context") && !*live {
-			return usagef("--context goes with --live; without it no cluster is read")
+		for _, flag := range []string{"context", "kubeconfig", "cluster", "server"} {
+			if cmd.Flags().Changed(flag) && !*live {
+				return usagef("--%s goes with --live; without it no cluster is read", flag)
+			}
 		}
 		state := cluster.NewState()
 		if *live {

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -78,7 +79,7 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		oldest = v.At.Sub(b.PendingSince).Seconds()
 	}
 	put("joiner_pending_oldest_seconds", "How long the oldest of them has waited.", oldest, nil)
-	for _, kind := range view.Kinds {
+	for _, kind := range slices.Concat(view.Kinds, []apis.Kind{apis.Eviction, apis.Replacement, apis.Migration}) {
 		for _, phase := range []apis.Phase{apis.Waiting, apis.Paused, apis.Running} {
 			count := 0.0
 			for _, p := range v.Proposals {
