@@ -55,7 +55,7 @@ func Start(ctx context.Context, options Options) (*Rig, error) {
 	}
 	r := &Rig{ControlPlane: cp, Joiner: joiner}
 	if err = r.furnish(ctx, options); err == nil && !options.NoEmulator {
-		err = r.emulate(ctx, cmp.Or(options.BootTime, time.Second))
+		err = r.Emulate(ctx, cmp.Or(options.BootTime, time.Second))
 	}
 	if err != nil {
 		cp.Stop()
@@ -82,7 +82,8 @@ func (r *Rig) furnish(ctx context.Context, options Options) error {
 	return r.Ensure(ctx, objs...)
 }
 
-func (r *Rig) emulate(ctx context.Context, bootTime time.Duration) error {
+// Emulate starts `joiner emulate`, in a lab that was started without it.
+func (r *Rig) Emulate(ctx context.Context, bootTime time.Duration) error {
 	ports, err := controlplane.FreePorts(1)
 	if err != nil {
 		return err
