@@ -27,7 +27,7 @@ type memoEntry[V any] struct {
 // memoRetry is how long the last good answer stands in after a failed load.
 const memoRetry = 30 * time.Second
 
-// get returns an answer younger than life. It fails only if there has never been one.
+// get returns an answer younger than life. It fails only if there has never been one, or ctx ends.
 func (m *memo[V]) get(ctx context.Context, key string, life time.Duration, load func() (V, error)) (value V, err error) {
 	m.mu.Lock()
 	if m.entries == nil {
@@ -52,7 +52,7 @@ func (m *memo[V]) get(ctx context.Context, key string, life time.Duration, load 
 	switch value, err = load(); {
 	case err == nil:
 		e.value, e.until, e.stale = value, time.Now().Add(life), false
-	case e.until.IsZero():
+	case e.until.IsZero() || ctx.Err() != nil:
 		return value, err
 	default:
 		if !e.stale {

@@ -232,8 +232,12 @@ func (l *lane) judge(snap *cluster.Snapshot, p *apis.Proposal, launch ...*plan.N
 	if policy.CeilingPerHour > 0 {
 		cat := l.Catalog.Get()
 		for _, n := range snap.Nodes {
-			if n.Pool != "" && !n.Deleting {
+			switch {
+			case n.Pool == "" || n.Deleting:
+			case n.Launched():
 				c.CostPerHour += cat.OfferingOf(n).PricePerHour
+			default:
+				c.CostPerHour += dearest(cat.OfferingOf(n).PricePerHour, n.Offerings)
 			}
 		}
 	}

@@ -142,15 +142,18 @@ func beyond(p *apis.Proposal, a *disrupt.Action) string {
 	return ""
 }
 
+func dearest(price apis.Price, fallbacks []apis.Offering) apis.Price {
+	for _, o := range fallbacks {
+		price = max(price, o.PricePerHour)
+	}
+	return price
+}
+
 // keepWithin drops the fallbacks that could take the launches above ceiling.
 func keepWithin(launch []*plan.Node, ceiling apis.Price) {
 	var price, worst apis.Price
 	for _, n := range launch {
-		dearest := n.PricePerHour
-		for _, o := range n.Fallbacks {
-			dearest = max(dearest, o.PricePerHour)
-		}
-		price, worst = price+n.PricePerHour, worst+dearest
+		price, worst = price+n.PricePerHour, worst+dearest(n.PricePerHour, n.Fallbacks)
 	}
 	if !worst.Exceeds(ceiling) {
 		return

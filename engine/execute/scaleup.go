@@ -60,11 +60,7 @@ func (l *lane) resumeLaunch(ctx context.Context, id string, allowed bool) error 
 		var spent, worst apis.Price
 		for _, n := range made(planner.Snapshot, p) {
 			kept, spent = append(kept, n.Claim.Name), spent+planner.Catalog.OfferingOf(n).PricePerHour
-			dearest := apis.Price(0)
-			for _, o := range n.Offerings {
-				dearest = max(dearest, o.PricePerHour)
-			}
-			worst += dearest
+			worst += dearest(0, n.Offerings)
 		}
 		var rest []*plan.Node
 		if a, err := nextStep(planner, p); allowed && err == nil && !(spent + a.Plan.PricePerHour).Exceeds(p.Spec.Change.PricePerHour) {

@@ -105,13 +105,28 @@ func (p *Planner) held(h *host) (draws []draw) {
 	if h.Deleting && h.Initialized {
 		return nil
 	}
-	if pl := p.pool(h.Pool); pl != nil {
-		draws = p.ledger.limitDraws(pl, h.capacity.Max(h.allocatable))
+	if pl := p.pool(h.Pool); pl != nil && len(pl.Spec.Limits) > 0 {
+		draws = p.ledger.limitDraws(pl, p.atMost(h))
 	}
 	if i, ok := p.ledger.reservations[h.offering.InstanceType]; ok && h.offering.CapacityType == karpv1.CapacityTypeOnDemand {
 		draws = append(draws, draw{i, 1})
 	}
 	return draws
+}
+
+// atMost is a host's capacity. Until it is launched, that may be the capacity of any of its fallbacks.
+func (p *Planner) atMost(h *host) cluster.Resources {
+	most := h.capacity.Max(h.allocatable)
+	if h.Launched() {
+		return most
+	}
+	for _, o := range h.Offerings {
+		if size := p.Catalog.Size(o.InstanceType); size != nil && size != h.size {
+			capacity, _ := p.Catalog.Resources(size, p.Snapshot.ClassOf(h.Claim.Spec.NodeClassRef))
+			most = most.Max(capacity)
+		}
+	}
+	return most
 }
 
 func (l *ledger) limitDraws(pl *pool, capacity cluster.Resources) (draws []draw) {

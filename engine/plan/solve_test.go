@@ -246,6 +246,16 @@ func TestFallbacksKeepTheMarginTheZoneAndTheLimit(t *testing.T) {
 	w.equal(column(w.buys(a4, a4), func(n *plan.Node) string { return fmt.Sprint(n.Fallbacks) }), "[[] [{Standard_D8s_v5 west-2 on-demand $0.190/h}]]")
 }
 
+func TestAClaimHoldsTheLimitForItsLargestFallback(t *testing.T) {
+	w := newWorld(t, limited(pool("default", d8, a4), "cpu", "8"))
+	w.cat.Size(d8).OnDemand = 0.19
+	w.pods(1, "web", "3")
+	w.claim(w.buys(a4))
+	w.pods(1, "cart", "3")
+	got := w.solve()
+	w.equal([]int{len(got.Launch), waiting(got)}, []int{0, 1})
+}
+
 func TestMinValuesKeepsEachNodeFlexible(t *testing.T) {
 	flexible := pool("default")
 	flexible.Spec.Template.Spec.Requirements[1].MinValues = new(3)
