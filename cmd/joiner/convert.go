@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/joiner-aks/joiner/engine/crash"
 	"github.com/joiner-aks/joiner/engine/manifest"
 	"github.com/joiner-aks/joiner/engine/view"
 )
@@ -61,10 +64,16 @@ changed meaning or was dropped to standard error. No file is changed.`,
 			return out.print(cmd.OutOrStdout(), list, nil)
 		}
 		documents := make([][]byte, len(objects))
+		var encoding crash.ErrGroup
+		encoding.SetLimit(runtime.GOMAXPROCS(0))
 		for i, obj := range objects {
-			if documents[i], err = view.YAML(obj.Object); err != nil {
+			encoding.Go(func() (err error) {
+				documents[i], err = yaml.Marshal(obj.Object) // the encoder behind kubectl's, without its trip through JSON
 				return err
-			}
+			})
+		}
+		if err := encoding.Wait(); err != nil {
+			return err
 		}
 		_, err = cmd.OutOrStdout().Write(bytes.Join(documents, []byte("---\n")))
 		return err

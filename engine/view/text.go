@@ -17,12 +17,14 @@ func Clean(text string) string {
 			return r
 		case r == '\n' || r == '\t' || r == '\r' || r == '\u2028' || r == '\u2029':
 			return ' '
-		case unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r):
+		case obeyed(r):
 			return unicode.ReplacementChar
 		}
 		return r
 	}, text)
 }
+
+func obeyed(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
 
 // CleanLines is Clean for text of several lines.
 func CleanLines(text string) string {
