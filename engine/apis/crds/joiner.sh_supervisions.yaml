@@ -212,7 +212,6 @@ spec:
                   type: object
                 type: array
               quotas:
-                description: Quotas holds those that are in use.
                 items:
                   description: Quota is one of the subscription's limits, in vCPUs.
                   properties:
