@@ -149,6 +149,10 @@ func unmarked(l *Lab, cordoned ...string) func() error {
 		var nodes corev1.NodeList
 		l.Must(l.Client.List(l.t.Context(), &nodes))
 		for _, n := range nodes.Items {
+			// Karpenter's kwok provider can leave the Node of a claim that was deleted as it launched. No pod can enter it.
+			if slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == karpv1.UnregisteredTaintKey }) {
+				continue
+			}
 			if n.Spec.Unschedulable != slices.Contains(cordoned, n.Name) || n.Annotations[karpv1.DoNotDisruptAnnotationKey] != "" ||
 				slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return strings.HasPrefix(t.Key, "joiner.sh/") }) {
 				return fmt.Errorf("node %s has %+v and do-not-disrupt=%s", n.Name, n.Spec, n.Annotations[karpv1.DoNotDisruptAnnotationKey])

@@ -103,7 +103,7 @@ func TestConsoleInstallsPausesAndCleansUpOnARealCluster(t *testing.T) {
 	u, admin := consoleUser{t: t, pane: pane}, l.As(controlplane.Admin)
 	u.sees(`\b0 pending`)
 	u.presses("p", `Install joiner's two CRDs`)
-	u.presses("y", `Pauses +everything`)
+	u.presses("y", `(?s)Warning +No joiner leads.*Pauses +everything`) // a y before the warning shows is refused
 	u.presses("y", `PAUSED +everything, until resumed, by admin`)
 	u.presses("++", `(?s)Scale inflate on `+controlplane.Context+`.*0 → 2`)
 	u.presses("y", `\b2 pending`)
