@@ -34,8 +34,8 @@ func TestMigrateWithJoinerLeading(t *testing.T) {
 	lab := Start(t, rig.Options{})
 	lab.As("joiner").StartEngine()
 	lab.Eventually("joiner leads", func() error {
-		if status := lab.As("joiner").Joiner("status"); !strings.Contains(status, "joiner on ") {
-			return fmt.Errorf("the status is %s", status)
+		if status := lab.As("joiner").TryJoiner("status"); !strings.Contains(status.Stdout, "joiner on ") {
+			return fmt.Errorf("the status is %s%s", status.Stdout, status.Stderr)
 		}
 		return nil
 	})
